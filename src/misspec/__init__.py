@@ -1,0 +1,57 @@
+"""Fit, check and choose models when none of them is true."""
+
+from typing import TYPE_CHECKING
+
+from misspec._errors import InputError, MisspecWarning
+from misspec._lazy import lazy_members
+
+if TYPE_CHECKING:
+    from misspec import curves as curves
+    from misspec import data as data
+    from misspec import diagnostics as diagnostics
+    from misspec import emd as emd
+    from misspec import emdcmp as emdcmp
+    from misspec import flows as flows
+    from misspec import neuro as neuro
+    from misspec import nn as nn
+    from misspec import plot as plot
+    from misspec import report as report
+    from misspec import robustness as robustness
+    from misspec import study as study
+    from misspec.selection import (
+        Calibration,
+        Candidate,
+        Comparison,
+        Criteria,
+        Fittable,
+        Losses,
+        Posterior,
+        Replication,
+        calibrate,
+        compare,
+        criteria,
+    )
+
+__all__ = [
+    "Calibration",
+    "Candidate",
+    "Comparison",
+    "Criteria",
+    "Fittable",
+    "InputError",
+    "Losses",
+    "MisspecWarning",
+    "Posterior",
+    "Replication",
+    "calibrate",
+    "compare",
+    "criteria",
+]
+
+_PACKAGES = "curves data diagnostics emd emdcmp flows neuro nn plot report robustness study"
+
+__getattr__ = lazy_members(__name__, dict.fromkeys(__all__, "selection") | {name: name for name in _PACKAGES.split()})
+
+
+def __dir__() -> list[str]:
+    return [*__all__, *_PACKAGES.split()]

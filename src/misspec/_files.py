@@ -1,0 +1,113 @@
+"""Reading text and settings, and writing files so that a crash leaves either the old one or the new one."""
+
+import json
+import math
+import os
+import tomllib
+import uuid
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
+
+from misspec._errors import InputError
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from pydantic import BaseModel
+
+PathLike: TypeAlias = str | os.PathLike[str]
+Settings = TypeVar("Settings", bound="BaseModel")
+
+
+def read_text(path: PathLike) -> str:
+    """Decode a file saved as UTF-8, UTF-16 or Windows-1252."""
+    from charset_normalizer import from_bytes
+
+    try:
+        content = Path(path).read_bytes()
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}. Check the path.") from None
+    text = from_bytes(content, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
+    if text is None:
+        raise InputError(f"{path}: this is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8.")
+    return str(text)
+
+
+def read_toml(path: PathLike) -> dict[str, Any]:
+    try:
+        return tomllib.loads(read_text(path))
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"{path}: this is not valid TOML: {error}.") from None
+    except RecursionError:
+        raise InputError(f"{path}: its arrays or tables are nested too deeply.") from None
+
+
+def validated(schema: type[Settings], fields: Mapping[str, Any], source: object) -> Settings:
+    """Check ``fields`` against a pydantic model, naming ``source`` and each field that is wrong."""
+    from pydantic import ValidationError
+
+    try:
+        return schema.model_validate(fields)
+    except ValidationError as error:
+        problems = []
+        for problem in error.errors():
+            unknown = problem["type"] == "extra_forbidden"
+            cause = "no such setting; check its spelling and its table" if unknown else problem["msg"]
+            place = ".".join(map(str, problem["loc"]))
+            problems.append(f"{place}: {cause}".removeprefix(": ").replace("Value error, ", "").rstrip("."))
+        raise InputError(f"{source}: {'; '.join(problems)}.") from None
+
+
+@contextmanager
+def replacing(path: PathLike) -> Iterator[Path]:
+    """Yield a temporary path with the same suffix, which becomes ``path`` if the block succeeds."""
+    target = Path(path)
+    target.parent.mkdir(parents=True, exist_ok=True)
+    temporary = target.with_name(f".{uuid.uuid4().hex}.partial{target.suffix}")
+    try:
+        yield temporary
+        with temporary.open("rb+") as written:
+            os.fsync(written.fileno())
+        temporary.replace(target)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror or str(error), str(target)) from None
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+def write_text(path: PathLike, text: str) -> None:
+    with replacing(path) as temporary:
+        temporary.write_text(text, encoding="utf-8")
+
+
+def write_csv(path: PathLike, table: "pd.DataFrame") -> None:
+    """Write a table without its index."""
+    with replacing(path) as temporary:
+        temporary.write_bytes(csv_text(table).encode())
+
+
+def csv_text(table: "pd.DataFrame") -> str:
+    """A table as CSV, with an apostrophe before any text that a spreadsheet would run as a formula."""
+
+    def inert(cell: object) -> object:
+        return f"'{cell}" if isinstance(cell, str) and cell.startswith(tuple("=+-@\t\r")) else cell
+
+    return str(table.map(inert).rename(columns=inert).to_csv(index=False, lineterminator="\n"))
+
+
+def json_text(value: object) -> str:
+    """Strict JSON: arrays become lists, and numbers that are not finite become null."""
+
+    def plain(item: object) -> object:
+        if hasattr(item, "tolist"):
+            item = item.tolist()
+        if isinstance(item, Mapping):
+            return {str(key): plain(member) for key, member in item.items()}
+        if isinstance(item, list | tuple):
+            return [plain(member) for member in item]
+        if isinstance(item, os.PathLike):
+            return os.fspath(item)
+        return None if isinstance(item, float) and not math.isfinite(item) else item
+
+    return json.dumps(plain(value), indent=2)

@@ -1,0 +1,39 @@
+"""The ``misspec`` command. Each module parses, calls the library and prints; heavy imports wait until it runs."""
+
+import importlib
+import importlib.util
+import sys
+import warnings
+from collections.abc import Sequence
+
+import typer
+
+from misspec._errors import InputError, MissingExtraError, MisspecWarning
+from misspec.cli._common import note
+
+app = typer.Typer(
+    help="Fit, check and choose models when none of them is true.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    callback=lambda: None,
+)
+for _name in ("demo", "compare", "calibrate", "train", "predict", "evaluate", "study"):
+    if importlib.util.find_spec(f"misspec.cli.{_name}"):
+        app.command(_name)(importlib.import_module(f"misspec.cli.{_name}").command)
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    """Run a command and exit: with 0, or with 2 and one message when the input or the disk is at fault."""
+    try:
+        with warnings.catch_warnings():
+            # Commands print the doubts that stand in their results.
+            warnings.simplefilter("ignore", MisspecWarning)
+            app(arguments, prog_name="misspec")
+    except (InputError, MissingExtraError) as error:
+        note(f"Error: {error}")
+        sys.exit(2)
+    except OSError as error:
+        note(f"Error: {error.filename}: {error.strerror}." if error.filename else f"Error: {error}")
+        sys.exit(2)

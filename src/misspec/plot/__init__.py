@@ -1,0 +1,31 @@
+"""Pictures of results. Each function returns a Matplotlib figure: show it in a notebook, or call ``savefig``."""
+
+from typing import TYPE_CHECKING
+
+from misspec._lazy import lazy_members
+
+if TYPE_CHECKING:
+    from misspec.plot import flows, networks, population, pyloric
+    from misspec.plot._calibration import calibration
+    from misspec.plot._comparison import probabilities, quantiles, risks, sensitivity
+    from misspec.plot._curves import fits
+
+__all__ = [
+    "calibration",
+    "fits",
+    "flows",
+    "networks",
+    "population",
+    "probabilities",
+    "pyloric",
+    "quantiles",
+    "risks",
+    "sensitivity",
+]
+
+__getattr__ = lazy_members(
+    __name__,
+    {"calibration": "_calibration", "fits": "_curves"}
+    | dict.fromkeys(["probabilities", "quantiles", "risks", "sensitivity"], "_comparison")
+    | {family: family for family in ["flows", "networks", "population", "pyloric"]},
+)

@@ -1,0 +1,69 @@
+"""One self-contained HTML page: a conclusion, then sections of text, tables and pictures."""
+
+import base64
+import io
+import numbers
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import jinja2
+import pandas as pd
+from matplotlib.figure import Figure
+
+
+@dataclass(frozen=True)
+class Picture:
+    figure: Figure
+    caption: str
+
+
+@dataclass(frozen=True)
+class Section:
+    """Blocks under a heading. Text is a paragraph, and a table shows its index. Everything is escaped."""
+
+    heading: str
+    blocks: Sequence[str | pd.DataFrame | Picture]
+
+
+@dataclass(frozen=True)
+class Page:
+    """``conclusion`` is the headline, ``summary`` the few lines that support it."""
+
+    title: str
+    conclusion: str
+    summary: Sequence[str] = ()
+    warnings: Sequence[str] = ()
+    sections: Sequence[Section] = ()
+
+
+def render(page: Page) -> str:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("misspec.report", "."),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters.update(cell=_cell, image=_image)
+    environment.tests.update(picture=lambda block: isinstance(block, Picture))
+    return environment.get_template("page.html").render(page=page)
+
+
+def _cell(value: object) -> str:
+    if isinstance(value, tuple):
+        return ", ".join(map(_cell, value))
+    if pd.isna(value):
+        return "–"
+    if isinstance(value, numbers.Real) and not isinstance(value, numbers.Integral):
+        return f"{float(value):.6g}"
+    return str(value)
+
+
+def _image(figure: Figure) -> str:
+    buffer = io.BytesIO()
+    with warnings.catch_warnings():
+        # A name in a script that the plots' font lacks still stands in the page's tables.
+        warnings.filterwarnings("ignore", "Glyph .* missing from")
+        figure.savefig(buffer, format="png", dpi=140, metadata={"Software": None})
+    return "data:image/png;base64," + base64.b64encode(buffer.getvalue()).decode()
