@@ -1,0 +1,88 @@
+"""The cells of one sheet of a workbook."""
+
+import datetime
+import re
+import zipfile
+from pathlib import Path
+from typing import Any
+
+from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
+
+from misspec._errors import InputError
+from misspec.data._cells import is_number
+
+SUFFIXES = frozenset({".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"})
+MAX_UNPACKED_BYTES = 2 * 2**30
+MAX_CELLS = 100_000_000
+
+
+def read_sheet(path: Path, sheet: str | int | None) -> tuple[str, dict[int, list[Any]]]:
+    """The sheet's name, and its rows that are not empty by their number. A cell is a number or text."""
+    try:
+        with path.open("rb") as file:
+            if zipfile.is_zipfile(file):
+                _check_size(zipfile.ZipFile(file), path)
+            file.seek(0)
+            book = CalamineWorkbook.from_filelike(file)
+        names = book.sheet_names
+        if sheet is None:
+            shown = [each.name for each in book.sheets_metadata if each.visible == SheetVisibleEnum.Visible]
+        elif sheet in names:
+            shown = [str(sheet)]
+        elif str(sheet).isdecimal() and 1 <= int(sheet) <= len(names):
+            shown = [names[int(sheet) - 1]]
+        else:
+            raise InputError(f"{path}: there is no sheet {sheet!r}. Its sheets, from 1, are {_listed(names)}.")
+        sheets = {name: _rows(book, name) for name in shown}
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror or error}. Check the path.") from None
+    except (CalamineError, zipfile.BadZipFile) as error:
+        raise InputError(
+            f"{path}: this cannot be read as a workbook ({error}). Save it again without a password; "
+            "if it is really text, rename it to end in .csv."
+        ) from None
+    tables = [name for name, rows in sheets.items() if sum(map(_has_number, list(rows.values())[:300])) > 1]
+    if len(tables) > 1:
+        raise InputError(f"{path}: the sheets {_listed(tables)} all hold numbers. Choose one with the option sheet.")
+    name = tables[0] if tables else max(sheets, key=lambda name: len(sheets[name]), default="")
+    return name, sheets.get(name, {})
+
+
+def _check_size(archive: zipfile.ZipFile, path: Path) -> None:
+    if sum(member.file_size for member in archive.infolist()) > MAX_UNPACKED_BYTES:
+        raise InputError(f"{path}: it unpacks to more than {MAX_UNPACKED_BYTES >> 30} GiB. Save the table as CSV.")
+    for member in archive.namelist():
+        if member.startswith("xl/worksheets/") and member.endswith(".xml"):
+            with archive.open(member) as xml:
+                corner = re.search(rb'<dimension ref="\w+:([A-Z]{1,3})(\d{1,9})"', xml.read(4096))
+            # The whole rectangle is allocated, so one stray cell far away would exhaust memory.
+            if corner:
+                width = sum((letter - 64) * 26**place for place, letter in enumerate(reversed(corner[1])))
+                if width * int(corner[2]) > MAX_CELLS:
+                    raise InputError(
+                        f"{path}: a sheet reaches cell {(corner[1] + corner[2]).decode()}, which makes more than "
+                        f"{MAX_CELLS:,} cells. Delete the stray rows and columns, or save the table as CSV."
+                    )
+
+
+def _rows(book: CalamineWorkbook, name: str) -> dict[int, list[Any]]:
+    sheet = book.get_sheet_by_name(name)
+    top = sheet.start[0] + 1 if sheet.start else 1
+    rows = ((number, [_plain(cell) for cell in row]) for number, row in enumerate(sheet.to_python(), top))
+    return {number: row for number, row in rows if any(cell != "" for cell in row)}
+
+
+def _plain(cell: object) -> object:
+    if isinstance(cell, bool | datetime.date | datetime.time | datetime.timedelta):
+        return str(cell)
+    if isinstance(cell, float) and cell.is_integer() and abs(cell) < 2**53:
+        return int(cell)
+    return cell.strip() if isinstance(cell, str) else cell
+
+
+def _has_number(row: list[Any]) -> bool:
+    return any(not isinstance(cell, str) or is_number(cell) for cell in row)
+
+
+def _listed(names: list[str]) -> str:
+    return ", ".join(map(repr, names))
