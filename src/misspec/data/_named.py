@@ -1,0 +1,118 @@
+"""Data sets that are known by name: their addresses, checksums and class names."""
+
+import hashlib
+import pickle
+import re
+import tarfile
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from misspec._errors import InputError, require
+from misspec._progress import progress
+from misspec.data import _arrays, _catalogue
+from misspec.data._dataset import Contents, Split
+from misspec.data._disk import cache_folder
+
+HINT = "The names are digits, mnist, fashion-mnist, cifar10 and those of MedMNIST, such as pathmnist or dermamnist_224."
+
+_TIMEOUT_SECONDS = 30
+
+
+def canonical(name: str) -> str | None:
+    """The catalogue's spelling of ``name``, whatever its letter case, hyphens and underscores."""
+    known = ("digits", "cifar10", *_catalogue.IDX, *_catalogue.MEDMNIST)
+    return next((candidate for candidate in known if _bare(candidate) == _bare(name)), None)
+
+
+def read_named(name: str) -> Contents:
+    if name == "digits":
+        return _read_digits()
+    if name == "cifar10":
+        return read_cifar10(_fetch(name, _catalogue.CIFAR10))
+    if name in _catalogue.MEDMNIST:
+        path = _fetch(name, _catalogue.MEDMNIST[name])
+        return with_known_names(_arrays.read_npz(path), path)
+    paths = [_fetch(name, download) for download in _catalogue.IDX[name]]
+    return with_known_names(_arrays.read_idx(_arrays.idx_files(paths[0].parent)), paths[0].parent)
+
+
+def with_known_names(contents: Contents, path: Path) -> Contents:
+    """Name the classes of FashionMNIST, known by its test labels, and of MedMNIST, known by its file name."""
+    test = contents.parts.get("test")
+    if contents.names or test is None or test.targets is None:
+        return contents
+    if hashlib.sha256(test.targets.tobytes()).hexdigest() == _catalogue.FASHION_TEST_LABELS_SHA256:
+        return replace(contents, names=_catalogue.FASHION_CLASSES)
+    if path.stem in _catalogue.MEDMNIST:
+        return replace(contents, names=_catalogue.MEDMNIST_CLASSES[path.stem.partition("_")[0]])
+    return contents
+
+
+def read_cifar10(path: Path) -> Contents:
+    """Read the official archive. Its members are pickles, so no other file may get past the checksum."""
+    with path.open("rb") as file:
+        if hashlib.file_digest(file, "md5").hexdigest() != _catalogue.CIFAR10.md5:
+            raise InputError(
+                f"{path} is not the official {_catalogue.CIFAR10.name} (its checksum differs), and no other .gz file "
+                "is read by itself. Unpack it; or for IDX files, give their folder."
+            )
+        file.seek(0)
+        batches = {}
+        with tarfile.open(fileobj=file, mode="r|gz") as archive:
+            for member in archive:
+                if "_batch" in Path(member.name).name and (stream := archive.extractfile(member)):
+                    batches[Path(member.name).name] = _ArrayUnpickler(stream, encoding="latin1").load()
+
+    def joined(names: Sequence[str]) -> Split:
+        planes = np.concatenate([batches[name]["data"] for name in names]).reshape(-1, 3, 32, 32)
+        return _arrays.as_split(planes, np.concatenate([batches[name]["labels"] for name in names]), path)
+
+    parts = {"train": joined([f"data_batch_{number}" for number in range(1, 6)]), "test": joined(["test_batch"])}
+    return Contents(parts, _catalogue.CIFAR10_CLASSES, task="classification")
+
+
+class _ArrayUnpickler(pickle.Unpickler):
+    """MD5 is a weak guard, so the pickles may also build nothing but arrays."""
+
+    def find_class(self, module: str, name: str) -> Any:
+        allowed = {"_reconstruct": np.empty(0).__reduce__()[0], "ndarray": np.ndarray, "dtype": np.dtype}
+        if module.partition(".")[0] != "numpy" or name not in allowed:
+            raise InputError(f"The CIFAR-10 archive asks for {module}.{name}, which the official one does not.")
+        return allowed[name]
+
+
+def _read_digits() -> Contents:
+    require("torch", "sklearn")
+    from sklearn.datasets import load_digits
+
+    digits = load_digits()
+    # The originals count the ink in a cell, from 0 to 16.
+    images = np.round(digits.images * 255 / 16).astype(np.uint8)
+    return Contents({"all": Split(images, digits.target, np.arange(len(images)))}, task="classification")
+
+
+def _fetch(name: str, download: _catalogue.Download) -> Path:
+    require("torch", "pooch")
+    import pooch
+
+    folder = cache_folder("downloads") / name
+    fetcher = pooch.create(
+        folder, "", registry={download.name: f"md5:{download.md5}"}, urls={download.name: download.url}
+    )
+    try:
+        with progress(f"Fetching {download.name}"):
+            return Path(fetcher.fetch(download.name, downloader=pooch.HTTPDownloader(timeout=_TIMEOUT_SECONDS)))
+    # The errors of requests are OSErrors, and pooch raises ValueError for a wrong checksum.
+    except (OSError, ValueError) as error:
+        raise InputError(
+            f"{name}: {download.url} could not be downloaded: {str(error).rstrip('.')}. "
+            f"Try again, put that file in {folder} yourself, or give the path of a copy in place of the name."
+        ) from None
+
+
+def _bare(name: str) -> str:
+    return re.sub(r"[-_ ]", "", name.lower())
