@@ -31,9 +31,8 @@ def finite_array(values: object, what: str, *, ndim: int | None = None, item: st
     if not finite.all():
         first = tuple(int(i) for i in np.unravel_index(np.argmin(finite), array.shape))
         place = first[0] if len(first) == 1 else first
-        raise InputError(
-            f"{what}: {item} {place} is {array[first]}; {array.size - finite.sum()} of {array.size} values are not finite."
-        )
+        count = f"{array.size - finite.sum():,} of {array.size:,}"
+        raise InputError(f"{what}: {item} {place} is {array[first]}; {count} values are not finite.")
     return array
 
 

@@ -14,9 +14,15 @@ _CONNECT_SECONDS = 10
 
 
 def run_jobs(
-    work: Callable[[Task], Outcome], tasks: Iterable[Task], *, n_jobs: int | None, description: str, total: int
+    work: Callable[[Task], Outcome],
+    tasks: Iterable[Task],
+    *,
+    n_jobs: int | None,
+    description: str,
+    total: int,
+    ordered: bool = True,
 ) -> Iterator[Outcome]:
-    """Yield ``work(task)`` for each task, in order, with a progress bar.
+    """Yield ``work(task)`` for each task, with a progress bar: in order, or else as soon as each is finished.
 
     A task that draws carries its own child stream (``rng.spawn``), so that the backend changes no result.
     """
@@ -24,8 +30,9 @@ def run_jobs(
 
     if n_jobs is not None and (not isinstance(n_jobs, int) or n_jobs == 0):
         raise InputError(f"The number of jobs must be a positive whole number, or -1 for all cores, not {n_jobs!r}.")
+    parallel = joblib.Parallel(n_jobs, return_as="generator" if ordered else "generator_unordered")
     with progress(description, total) as advance:
-        for outcome in joblib.Parallel(n_jobs, return_as="generator")(joblib.delayed(work)(task) for task in tasks):
+        for outcome in parallel(joblib.delayed(work)(task) for task in tasks):
             advance()
             yield outcome
 

@@ -6,11 +6,19 @@ from misspec._lazy import lazy_members
 
 if TYPE_CHECKING:
     from misspec.data._dataset import Dataset, Split
+    from misspec.data._features import image_features
     from misspec.data._load import load
     from misspec.data._table import read_table
 
-__all__ = ["Dataset", "Split", "load", "read_table"]
+__all__ = ["Dataset", "Split", "image_features", "load", "read_table"]
 
 __getattr__ = lazy_members(
-    __name__, {"Dataset": "_dataset", "Split": "_dataset", "load": "_load", "read_table": "_table"}
+    __name__,
+    {
+        "Dataset": "_dataset",
+        "Split": "_dataset",
+        "image_features": "_features",
+        "load": "_load",
+        "read_table": "_table",
+    },
 )

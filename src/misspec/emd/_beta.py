@@ -1,0 +1,124 @@
+"""Beta distributions with a given centre and metric variance: solving for their shapes, and drawing from them."""
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import digamma, zeta
+
+from misspec._checks import Floats
+
+_MAX_NEWTON_STEPS = 50
+
+
+def solve_shapes(ratio: Floats, variance: Floats) -> tuple[Floats, Floats]:
+    """Solve ψ(α) - ψ(β) = ln ratio and ψ₁(α) + ψ₁(β) = variance, elementwise.
+
+    The larger shape follows from the smaller one, s. What remains is nearly a straight line in ln s, so Newton's
+    method needs few steps.
+    """
+    gap = np.abs(np.log(ratio))
+    lowest = np.maximum(1 / variance, variance**-0.5)
+    highest = (1 + np.sqrt(1 + 2 * variance)) / variance
+    small = np.clip((1 + np.exp(-gap)) / variance + 0.5, lowest, highest)
+    for _ in range(_MAX_NEWTON_STEPS):
+        large = _inverse_digamma(digamma(small) + gap)
+        small_trigamma, large_trigamma = _trigamma(small), _trigamma(large)
+        total = small_trigamma + large_trigamma
+        slope = small * (_tetragamma(small) + _tetragamma(large) * small_trigamma / large_trigamma) / total
+        step = np.log(variance / total) / slope
+        small = np.clip(small * np.exp(step), lowest, highest)
+        if (np.abs(step) < 1e-8).all():
+            break
+    large = _inverse_digamma(digamma(small) + gap)
+    return np.where(ratio < 1, small, large), np.where(ratio < 1, large, small)
+
+
+def _trigamma(x: Floats) -> Floats:
+    return np.asarray(zeta(2, x))
+
+
+def _tetragamma(x: Floats) -> Floats:
+    return np.asarray(-2 * zeta(3, x))
+
+
+def _inverse_digamma(y: Floats) -> Floats:
+    # The starts invert ψ(x) ≈ ln(x - ½) for large x, and ψ(x) ≈ -1/x - γ for small x.
+    x = np.where(y >= -2.22, np.exp(y) + 0.5, -1 / (np.minimum(y, -2.22) + np.euler_gamma))
+    for _ in range(_MAX_NEWTON_STEPS):
+        step = (y - digamma(x)) / _trigamma(x)
+        x = x + step
+        if (np.abs(step) < 1e-8 * x).all():
+            break
+    return x
+
+
+class BetaSampler:
+    """Independent draws from many Beta distributions at once, several times faster than ``Generator.beta``.
+
+    A Beta draw is a ratio of two Gamma draws. These come from Marsaglia and Tsang's rejection method, with the
+    proposals made by whole-array operations in single precision, whose rounding is far below any variance that
+    the process draws.
+    """
+
+    def __init__(self, alpha: Floats, beta: Floats) -> None:
+        shapes = np.stack([alpha, beta])
+        # Gamma(a) = Gamma(a + 1) U^(1/a) carries the method below shape 1.
+        self._lifted = [np.flatnonzero(side < 1) for side in shapes]
+        self._shapes = shapes
+        self._scale = shapes + (shapes < 1) - 1 / 3
+        self._spread = (1 / np.sqrt(9 * self._scale)).astype(np.float32)[..., None]
+        self._squeeze = (2.0**32 / (108 * self._scale)).astype(np.float32)[..., None]
+
+    def draw(self, size: int, rng: np.random.Generator) -> Floats:
+        """An array (distributions, size). ``rng`` must give 64 bits a word."""
+        gammas = self._unit_gammas(size, rng)
+        odds = (gammas[1] / gammas[0]) * (self._scale[1] / self._scale[0])[:, None]
+        if any(map(len, self._lifted)):
+            rows = np.union1d(*self._lifted)
+            exponent = np.zeros((len(rows), size))
+            for sign, shapes, lifted in zip((1, -1), self._shapes, self._lifted, strict=True):
+                decay = rng.standard_exponential((len(lifted), size))
+                exponent[np.searchsorted(rows, lifted)] += decay * (sign / shapes[lifted, None])
+            with np.errstate(over="ignore"):
+                odds[rows] *= np.exp(exponent)
+        odds += 1
+        return np.asarray(np.reciprocal(odds, out=odds))
+
+    def _unit_gammas(self, size: int, rng: np.random.Generator) -> NDArray[np.float32]:
+        """Gamma draws divided by their scale, (2, distributions, size)."""
+        count = self._scale.shape[1]
+        words = np.asarray(rng.bit_generator.random_raw(2 * count * size)).view(np.uint32)
+        uniform = words.astype(np.float32).reshape(4, count, size)
+        normal, trial = _box_muller(uniform[0], uniform[1]), uniform[2:]
+
+        root = normal * self._spread
+        root += 1
+        # A proposal z is rejected with a chance below z⁴ / (108 d min(1, root)); only those few get the exact test.
+        bound = np.square(normal, out=uniform[:2])
+        np.square(bound, out=bound)
+        bound *= self._squeeze
+        doubtful = np.flatnonzero(np.minimum(root, 1) * trial <= bound)
+        gammas: NDArray[np.float32] = np.square(root, out=bound)
+        gammas *= root
+
+        scale = self._scale.ravel()[doubtful // size]
+        excess = np.maximum(normal.ravel()[doubtful] / np.sqrt(9 * scale), -1)
+        with np.errstate(divide="ignore"):
+            log_acceptance = 3 * scale * (np.log1p(excess) - excess + excess**2 / 2 - excess**3 / 3)
+        rejected = trial.ravel()[doubtful] * 2.0**-32 <= -np.expm1(log_acceptance)
+        gammas.ravel()[doubtful[rejected]] = rng.standard_gamma(scale[rejected] + 1 / 3) / scale[rejected]
+        return gammas
+
+
+def _box_muller(radius: NDArray[np.float32], angle: NDArray[np.float32]) -> NDArray[np.float32]:
+    """Two normal arrays from two uniform on [0, 2³²], which it overwrites."""
+    radius += 0.5
+    radius *= 2.0**-32
+    np.log(radius, out=radius)
+    radius *= -2
+    np.sqrt(radius, out=radius)
+    angle *= 2 * np.pi * 2.0**-32
+    normal = np.empty((2, *radius.shape), np.float32)
+    np.cos(angle, out=normal[0])
+    np.sin(angle, out=normal[1])
+    normal *= radius
+    return normal

@@ -1,0 +1,137 @@
+"""Pictures of a verdict."""
+
+import math
+from collections.abc import Iterable
+
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.ticker import FuncFormatter
+
+from misspec._checks import Floats, Seed, integer
+from misspec._errors import InputError
+from misspec.emd._api import paths_on
+from misspec.plot._style import COLOURS, GREY, label, line, new_figure
+from misspec.selection._comparison import Comparison
+from misspec.selection._sensitivity import Sensitivity, c_text
+
+_KEPT, _REJECTED = COLOURS[:2]
+_MOST_LABELLED_CELLS = 12
+_MOST_PANELS = 12
+# Risks that span more than this many widths of the best model's are drawn on an axis that turns logarithmic.
+_LINEAR_RANGE = 40
+
+
+def risks(result: Comparison) -> Figure:
+    """Each model's risk distribution, with its central 95% and its mean observed loss, best at the top."""
+    table = result.table
+    figure, grid = new_figure(size=(7.0, min(1.5 + 0.55 * len(table), 16)))
+    axes = grid[0, 0]
+    best = table.iloc[0]
+    reach = max(table["risk_high"].max(), table["risk"].max()) - best["risk"]
+    width = max(abs(best["risk_high"] - best["risk"]), abs(best["risk"] - best["risk_low"]))
+    origin = 0.0
+    if 0 < _LINEAR_RANGE * width < reach:
+        origin = best["risk"]
+        axes.set_xscale("symlog", linthresh=10.0 ** math.ceil(math.log10(width)), linscale=2)
+        axes.xaxis.get_major_locator().set_params(numticks=9)
+        axes.set_xlabel("Risk above the lowest mean loss (linear near 0, then logarithmic); lower is better")
+    else:
+        axes.set_xlabel("Risk (expected loss per observation); lower is better")
+
+    scale = axes.xaxis.get_transform()
+    for row, (name, values) in enumerate(table.iterrows()):
+        colour = _KEPT if values["kept"] else _REJECTED
+        positions, density = _density(scale.transform(result.risks[name] - origin))
+        hatch = None if values["kept"] else "////"
+        x = scale.inverted().transform(positions)
+        axes.fill_between(x, row, row - 0.72 * density, facecolor=(colour, 0.3), edgecolor=colour, hatch=hatch)
+        axes.plot(values[["risk_low", "risk_high"]] - origin, [row, row], color=colour, linewidth=3)
+        axes.plot(values["risk"] - origin, row, "D", color="black", markersize=5)
+    names = [f"{label(name)} ({'kept' if kept else 'rejected'})" for name, kept in table["kept"].items()]
+    axes.set_yticks(np.arange(len(table)) - 0.2, names, fontsize=10 if len(table) < 60 else 5)
+    axes.set_ylim(len(table) - 0.6, -0.95)
+    axes.tick_params(axis="y", length=0)
+    keys = [Line2D([], [], marker="D", color="black", linestyle="", markersize=5), Line2D([], [], color=GREY, lw=3)]
+    figure.legend(
+        keys, ["mean observed loss", "95% of replications"], loc="outside upper right", ncols=2, frameon=False
+    )
+    return figure
+
+
+def probabilities(result: Comparison) -> Figure:
+    """The matrix of P(the row's risk is lower than the column's)."""
+    matrix = result.probability.to_numpy()
+    side = min(2.8 + 0.5 * len(matrix), 11)
+    figure, grid = new_figure(size=(side + 1.6, side))
+    axes = grid[0, 0]
+    figure.colorbar(axes.imshow(matrix, cmap="RdBu", vmin=0, vmax=1), label="P(row's risk < column's risk)", shrink=0.8)
+    names = [label(name, longest=24) for name in result.probability.index]
+    size = 10 if len(names) < 40 else 5
+    axes.set_xticks(range(len(names)), names, rotation=35, ha="right", rotation_mode="anchor", fontsize=size)
+    axes.set_yticks(range(len(names)), names, fontsize=size)
+    axes.set(xlabel="…does better than this model", ylabel="This model…")
+    if len(names) <= _MOST_LABELLED_CELLS:
+        for (row, column), value in np.ndenumerate(matrix):
+            colour = "white" if abs(value - 0.5) > 0.3 else "black"
+            axes.text(column, row, "–" if row == column else f"{value:.3f}", ha="center", va="center", color=colour)
+    return figure
+
+
+def quantiles(result: Comparison, *, models: Iterable[str] | None = None, n_paths: int = 24, rng: Seed = 0) -> Figure:
+    """Quantiles of the observed and the simulated losses, with sample paths, for ``models`` or the best twelve."""
+    grids = dict(zip(result._evidence.names, result._evidence.grids, strict=True))
+    names = list(result.reasons)[:_MOST_PANELS] if models is None else list(models)
+    if not names or not grids.keys() >= set(names):
+        raise InputError(f"models must be among {list(result.reasons)}, not {names}.")
+    columns = min(len(names), 2 if len(names) == 4 else 3)
+    rows = math.ceil(len(names) / columns)
+    figure, panels = new_figure(rows, columns, size=(8.0, 0.6 + 2.6 * rows))
+    generator = np.random.default_rng(rng)
+    for axes, name in zip(panels.flat, names, strict=False):
+        paths = paths_on(grids[name], result.c, integer(n_paths, "n_paths", maximum=1000), generator)
+        drawn = axes.plot(paths.levels, paths.draws.T, color=GREY, alpha=0.3, linewidth=0.7)
+        observed = axes.plot(paths.levels, paths.observed, color=COLOURS[0], linewidth=2)
+        simulated = axes.plot(paths.levels, paths.simulated, color=COLOURS[4], linewidth=2, linestyle="--")
+        axes.set(title=label(name, longest=28), xlabel="Share of observations", ylabel="Loss")
+    for axes in panels.flat[len(names) :]:
+        axes.set_visible(False)
+    keys = ["on the observed data", "on its own simulations", "plausible replications"]
+    figure.legend([observed[0], simulated[0], drawn[0]], keys, loc="outside upper center", ncols=3, frameon=False)
+    return figure
+
+
+def sensitivity(result: Comparison) -> Figure:
+    """How surely each model is beaten, against c. It is rejected where its line lies above the threshold."""
+    return draw_sensitivity(result, result.sensitivity())
+
+
+def draw_sensitivity(result: Comparison, scan: Sensitivity) -> Figure:
+    figure, grid = new_figure(size=(7.5, 3.6))
+    axes = grid[0, 0]
+    beaten = scan.probability.dropna(axis=1).drop(index=0.0, errors="ignore").iloc[:, :_MOST_PANELS]
+    for index, (name, values) in enumerate(beaten.items()):
+        axes.plot(values, marker="osv^D"[index % 5], markersize=4, label=label(name, longest=24), **line(index))
+    if beaten.empty:
+        axes.text(
+            0.5, 0.4, "No lead exceeds sampling error, so c changes nothing.", ha="center", transform=axes.transAxes
+        )
+        axes.set(xlim=(beaten.index[0], beaten.index[-1]), ylim=(0.5, 1.02))
+    axes.axhspan(result.threshold, 1, color=GREY, alpha=0.15, linewidth=0, label="rejected")
+    if result.c > 0:
+        axes.axvline(result.c, color="black", linestyle=":", label=f"c = {c_text(result.c)}, as used")
+    axes.set_xscale("log", base=2)
+    axes.xaxis.set_major_formatter(FuncFormatter(lambda c, _: c_text(c)))
+    axes.set(xlabel="c", ylabel="P(a rival does better)")
+    figure.legend(loc="outside right upper", frameon=False)
+    return figure
+
+
+def _density(draws: Floats) -> tuple[Floats, Floats]:
+    """A smoothed histogram of the central 99.5%, scaled to a peak of 1; a spike if the draws are all equal."""
+    low, high = np.quantile(draws, [0.0025, 0.9975])
+    edges = np.linspace(low, high, 81)
+    if not (np.diff(edges) > 0).all():
+        return np.full(3, low), np.array([0.0, 1.0, 0.0])
+    density = np.convolve(np.histogram(draws, edges)[0], np.hanning(11), mode="same")
+    return (edges[1:] + edges[:-1]) / 2, density / density.max()

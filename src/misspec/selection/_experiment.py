@@ -1,0 +1,94 @@
+"""One experiment of a calibration: its losses once, then the verdict at every c, beside the truth."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from misspec._checks import Floats
+from misspec._errors import InputError
+from misspec.emd._grid import checked_losses
+from misspec.emd._probability import win_probabilities
+from misspec.selection._adapters import adapt_all
+from misspec.selection._candidate import Losses, Replication
+from misspec.selection._losses import by_name, child_seed, observed_losses, score
+from misspec.selection._rule import draw_risks, paired_tests
+
+Experiment: TypeAlias = Callable[[np.random.Generator], Replication]
+
+
+@dataclass(frozen=True)
+class Plan:
+    c: tuple[float, ...]
+    threshold: float
+    process: str
+    n_paths: int
+    entropy: int
+
+
+@dataclass(frozen=True)
+class Failure:
+    """An experiment that raised. ``experiment(numpy.random.default_rng(seed))`` repeats it."""
+
+    distribution: str
+    index: int
+    seed: int
+    message: str
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    """For each pair (A, B) of candidates, in the order given.
+
+    ``truth`` is 1 where A is better on the reference, 0 where B is, and ½ for a tie. ``probability`` is P(R_A < R_B)
+    and ``verdict`` is 1 where A rejects B, -1 for the reverse, and otherwise 0; both are (values of c, pairs).
+    """
+
+    distribution: str
+    index: int
+    truth: Floats
+    probability: Floats
+    verdict: Floats
+
+
+def run_experiment(plan: Plan, task: tuple[str, Experiment, int]) -> Outcome | Failure:
+    distribution, experiment, index = task
+    seed = child_seed(plan.entropy, "experiment", distribution, index)
+    try:
+        return Outcome(distribution, index, *_judge(experiment(np.random.default_rng(seed)), plan, seed))
+    except Exception as error:  # Whatever the user's code raises is reported, and the other experiments go on.
+        return Failure(distribution, index, seed, f"{type(error).__name__}: {error}")
+
+
+def _judge(replication: Replication, plan: Plan, seed: int) -> tuple[Floats, Floats, Floats]:
+    if not isinstance(replication, Replication):
+        raise InputError(f"An experiment must return a misspec.Replication, not a {type(replication).__name__}.")
+    scored = score(replication.candidates, replication.data, replication.groups, plan.process, seed)
+    true_risks = _true_risks(by_name(replication.candidates), replication.reference, scored.names)
+    given = np.array([scored.names.index(str(name)) for name in replication.candidates])
+    first, second = (given[side] for side in np.triu_indices(len(given), 1))
+
+    tests = paired_tests(scored)
+    probability, verdict = np.empty((2, len(plan.c), len(first)))
+    for row, c in enumerate(plan.c):
+        wins, _ = win_probabilities(draw_risks(scored.names, scored.grids, c, plan.n_paths, seed), scored.grids)
+        beats = tests.beats(wins, plan.threshold).astype(np.float64)
+        probability[row], verdict[row] = wins[first, second], beats[first, second] - beats[second, first]
+    return (1 + np.sign(true_risks[second] - true_risks[first])) / 2, probability, verdict
+
+
+def _true_risks(candidates: Mapping[str, Any], reference: Any, names: Sequence[str]) -> Floats:
+    adapted, data, _ = adapt_all(candidates, reference)
+    risks = []
+    for name in names:
+        if not isinstance(adapted[name], Losses):
+            losses = observed_losses(name, adapted[name], data)
+        elif isinstance(reference, Mapping) and name in reference:
+            losses = reference[name]
+        else:
+            raise InputError(
+                f"Model {name!r} is given by its losses, so the reference must map its name to losses too."
+            )
+        risks.append(checked_losses(losses, f"Losses of model {name!r} on the reference").mean())
+    return np.array(risks)

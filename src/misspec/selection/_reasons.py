@@ -1,0 +1,46 @@
+"""Say in words why a model is kept or rejected."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from misspec._checks import Floats
+from misspec.selection._rule import PairedTests
+
+
+def explain(
+    model: int, names: Sequence[str], probability: Floats, tests: PairedTests, threshold: float, unit: str
+) -> tuple[str, int | None]:
+    """The reason for one model, and the rival that it rests on. ``unit`` is "observations" or "groups"."""
+    wins, excess = probability[:, model], tests.difference[model]
+    ahead = np.flatnonzero(excess > 0)
+    if len(ahead) == 0:
+        twins = [names[other] for other in np.flatnonzero(excess == 0) if other != model]
+        return (f"tied with {listed(twins)} for the lowest mean loss." if twins else "lowest mean loss."), None
+
+    beating = np.flatnonzero(tests.beats(probability, threshold)[:, model])
+    rival = int(beating[excess[beating].argmax()] if len(beating) else ahead[wins[ahead].argmax()])
+    share = f"{names[rival]} does better in {percent(wins[rival])} of replications"
+    lead = f"its lead of {excess[rival]:.3g} ± {tests.error[model, rival]:.2g} per observation"
+    p = _p_value(tests.p_value[model, rival])
+    if len(beating):
+        return f"{share}, and {lead} is not sampling error ({p}).", rival
+    if wins[rival] > threshold:
+        return f"too few {unit} to tell: {share}, but {lead} could be sampling error ({p}).", rival
+    needed = f"too close to call: {share}, short of the {100 * threshold:g}% needed"
+    if tests.significant(threshold)[rival, model]:
+        return f"{needed}. On these data {lead} is real ({p}), but the models' misfit could overturn it.", rival
+    return f"{needed}, and {lead} could be sampling error ({p}).", rival
+
+
+def listed(names: Sequence[str], *, most: int = 6) -> str:
+    shown = [*names[: most - 1], f"{len(names) - most + 1} others"] if len(names) > most else list(names)
+    return shown[0] if len(shown) == 1 else f"{', '.join(shown[:-1])} and {shown[-1]}"
+
+
+def percent(share: float) -> str:
+    return "over 99.9%" if share > 0.999 else f"{share:.1%}"
+
+
+def _p_value(p: float) -> str:
+    return "p < 1e-12" if p < 1e-12 else f"p = {p:.2g}"

@@ -1,0 +1,67 @@
+"""The rejection rule: a model goes when a rival beats it across replications, and by more than sampling error."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from misspec._checks import Floats, positive
+from misspec._errors import InputError
+from misspec.emd._grid import Grid
+from misspec.emd._process import Process
+from misspec.selection._losses import Scored, child_seed
+from misspec.selection._signflip import holm, sign_flip_p
+
+
+@dataclass(frozen=True, eq=False)
+class PairedTests:
+    """Matrices over models: the row's mean loss less the column's, its standard error, and Holm's adjusted p."""
+
+    difference: Floats
+    error: Floats
+    p_value: Floats
+
+    def significant(self, threshold: float) -> NDArray[np.bool_]:
+        """Where the row's mean loss is lower than the column's by more than sampling error."""
+        return (self.difference < 0) & (self.p_value < 1 - threshold)
+
+    def beats(self, probability: Floats, threshold: float) -> NDArray[np.bool_]:
+        """Where the row rejects the column."""
+        return (probability > threshold) & self.significant(threshold)
+
+
+def checked_threshold(threshold: object) -> float:
+    value = positive(threshold, "threshold")
+    if not 0.5 < value < 1:
+        raise InputError(f"threshold must lie between 0.5 and 1, as 0.95 does, not {threshold!r}.")
+    return value
+
+
+def paired_tests(scored: Scored) -> PairedTests:
+    n_models, n_observed = len(scored.names), len(scored.observed[0])
+    share = np.full(1, 1 / n_observed) if scored.groups is None else np.bincount(scored.groups) / n_observed
+    difference, error, p_value = np.zeros((3, n_models, n_models))
+    upper = np.triu_indices(n_models, 1)
+    for pair in zip(*upper, strict=True):
+        units = scored.differences(*pair)
+        total = units.sum()
+        difference[pair], p_value[pair] = total / n_observed, sign_flip_p(units)
+        units -= total * share
+        error[pair] = root_mean_square(units) * len(units) / np.sqrt(len(units) - 1) / n_observed
+    p_value[upper] = holm(p_value[upper])
+    return PairedTests(difference - difference.T, error + error.T, p_value + p_value.T + np.eye(n_models))
+
+
+def draw_risks(names: Sequence[str], grids: Sequence[Grid], c: float, n_paths: int, entropy: int) -> list[Floats]:
+    return [
+        Process(grid, c).risks(n_paths, np.random.default_rng(child_seed(entropy, "paths", name)))
+        for name, grid in zip(names, grids, strict=True)
+    ]
+
+
+def root_mean_square(values: Floats) -> float:
+    """Safe for values whose squares would overflow or vanish."""
+    largest = max(values.max(), -values.min())
+    scaled = values / (largest or 1)
+    return float(largest * np.sqrt(np.einsum("i,i", scaled, scaled) / len(values)))
