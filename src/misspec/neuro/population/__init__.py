@@ -1,0 +1,35 @@
+"""Effective population models: describe a heterogeneous network by homogeneous populations, fitted by likelihood."""
+
+# ruff: noqa: E402
+from misspec._errors import require
+
+require("neuro", "numba", "emcee")
+
+from misspec.neuro.population._fit import Fit, Optimum, fit
+from misspec.neuro.population._inputs import impulse_input, ornstein_uhlenbeck_input, sine_input, step_input
+from misspec.neuro.population._mesoscopic import MesoscopicModel
+from misspec.neuro.population._microscopic import MicroscopicNetwork, Spikes
+from misspec.neuro.population._network import Network
+from misspec.neuro.population._posterior import PosteriorSample
+from misspec.neuro.population._presets import four_populations, heterogeneous_network, two_populations
+from misspec.neuro.population._recording import Recording, rmse
+
+__all__ = [
+    "Fit",
+    "MesoscopicModel",
+    "MicroscopicNetwork",
+    "Network",
+    "Optimum",
+    "PosteriorSample",
+    "Recording",
+    "Spikes",
+    "fit",
+    "four_populations",
+    "heterogeneous_network",
+    "impulse_input",
+    "ornstein_uhlenbeck_input",
+    "rmse",
+    "sine_input",
+    "step_input",
+    "two_populations",
+]

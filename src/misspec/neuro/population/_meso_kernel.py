@@ -1,0 +1,211 @@
+"""The compiled recursion of the mesoscopic model (Schwalger, Deger and Gerstner 2017).
+
+Neurons are sorted by age, the number of bins since their last spike. The K youngest ages are cohorts, and all older
+neurons form the free pool. Cohorts lie oldest first in a window that slides along a buffer of 2K, so that ageing
+moves no data and every loop runs over adjacent memory.
+"""
+
+from typing import NamedTuple
+
+import numba
+import numpy as np
+from numpy.typing import NDArray
+
+from misspec._checks import Floats
+from misspec.neuro.population._exp import capped_exp, firing_probability
+from misspec.neuro.population._network import Network, adaptation, synaptic_gain, whole_steps
+
+# Where the count of a bin comes from: the data, a binomial draw, or its own expectation.
+OBSERVED, DRAWN, EXPECTED = range(3)
+
+_BINS_PER_CALL = 1 << 15  # Ctrl-C is noticed between calls.
+_FREE_POTENTIAL, _FREE_HAZARD, _FREE_MEAN, _FREE_VARIANCE, _FILTERED_RATE = range(5)
+_FIRED, _POTENTIAL, _HAZARD, _MEAN, _VARIANCE = range(5)
+_FLAGS = {"contract", "reassoc", "nsz"}
+
+
+class Coefficients(NamedTuple):
+    """All that stays the same from bin to bin. The first axis is the population."""
+
+    dt: float
+    size: NDArray[np.int64]
+    history: NDArray[np.int64]
+    refractory: NDArray[np.int64]
+    delay: NDArray[np.int64]
+    leak: Floats
+    resting_drive: Floats
+    current_gain: Floats
+    rate_gain: Floats  # (target, source)
+    filtered_gain: Floats  # (target, source)
+    synaptic_decay: Floats
+    reset: Floats
+    threshold: Floats
+    sharpness: Floats
+    half_bin_hazard: Floats
+    old_decay: Floats  # (population, component)
+    old_gain: Floats  # (population, component)
+    own_adaptation: Floats  # (population, cohort), oldest first
+    shared_adaptation: Floats  # (population, cohort), oldest first
+
+
+class State(NamedTuple):
+    """All that a run remembers. Hazards are stored times dt / 2, as the trapezoid rule uses them."""
+
+    pool: Floats  # (population, field)
+    old_rate: Floats  # (population, component)
+    cohorts: Floats  # (population, field, buffer)
+
+
+def coefficients(network: Network, dt: float, history: tuple[int, ...]) -> Coefficients:
+    size, lengths = np.array(list(network.sizes.values())), np.array(history)
+    growth = -np.expm1(-dt / network.tau_m)
+    coupling = network.p * size * network.w
+    filtered_gain = coupling * synaptic_gain(network.tau_m[:, None], network.tau_s, dt)
+    ages = np.maximum(lengths[:, None] - np.arange(lengths.max()), 0)
+    own = adaptation(network, ages * dt)
+    softness = network.delta_u[:, None]
+    return Coefficients(
+        dt=dt,
+        size=size,
+        history=lengths,
+        refractory=whole_steps(network.t_ref, dt),
+        delay=whole_steps(network.delay, dt),
+        leak=1 - growth,
+        resting_drive=growth * network.u_rest,
+        current_gain=growth * network.resistance,
+        rate_gain=coupling * (network.tau_m * growth)[:, None] - filtered_gain,
+        filtered_gain=filtered_gain,
+        synaptic_decay=np.exp(-dt / network.tau_s),
+        reset=network.u_r.copy(),
+        threshold=network.u_th.copy(),
+        sharpness=1 / network.delta_u,
+        half_bin_hazard=network.c * dt / 2,
+        old_decay=np.exp(-dt / network.tau_theta),
+        old_gain=network.j_theta * np.exp(-lengths[:, None] * dt / network.tau_theta),
+        own_adaptation=own,
+        shared_adaptation=-softness * np.expm1(-own / softness) / size[:, None],
+    )
+
+
+def initial_state(network: Network, history: tuple[int, ...], start: str) -> State:
+    count = len(history)
+    state = State(np.zeros((count, 5)), np.zeros(network.j_theta.shape), np.zeros((count, 5, 2 * max(history))))
+    state.cohorts[:, _POTENTIAL] = network.u_r[:, None]
+    size = list(network.sizes.values())
+    if start == "silent":
+        state.pool[:, _FREE_POTENTIAL], state.pool[:, _FREE_MEAN] = network.u_rest, size
+    else:
+        state.pool[:, _FREE_POTENTIAL] = network.u_r
+        for field in (_FIRED, _MEAN):
+            state.cohorts[np.arange(count), field, np.array(history) - 1] = size
+    return state
+
+
+def run(
+    fixed: Coefficients, state: State, current: Floats, counts: Floats, source: int, rng: np.random.Generator
+) -> Floats:
+    """The expected count of each bin. ``counts`` is read if ``source`` is OBSERVED, and else filled in."""
+    expected = np.empty(counts.shape)
+    for first in range(0, len(counts), _BINS_PER_CALL):
+        _advance(fixed, state, current, counts, expected, first, min(first + _BINS_PER_CALL, len(counts)), source, rng)
+    return expected
+
+
+@numba.njit(cache=True, nogil=True, fastmath=_FLAGS, error_model="numpy")
+def _advance(
+    fixed: Coefficients,
+    state: State,
+    current: Floats,
+    counts: Floats,
+    expected: Floats,
+    first: int,
+    stop: int,
+    source: int,
+    rng: np.random.Generator,
+) -> None:
+    """Step through bins ``first`` to ``stop``: the one recursion behind simulation, likelihood and mean field."""
+    pool, old_rate, cohorts = state
+    own_adaptation, shared_adaptation = fixed.own_adaptation, fixed.shared_adaptation
+    n_populations = len(pool)
+    rate = np.zeros(n_populations)
+    scratch = np.zeros(own_adaptation.shape[1])
+    for k in range(first, stop):
+        for sender in range(n_populations):
+            if k >= fixed.delay[sender]:
+                rate[sender] = counts[k - fixed.delay[sender], sender] / (fixed.size[sender] * fixed.dt)
+
+        for pop in range(n_populations):
+            size, history, leak = fixed.size[pop], fixed.history[pop], fixed.leak[pop]
+            sharpness, half_bin_hazard = fixed.sharpness[pop], fixed.half_bin_hazard[pop]
+            # Unsigned indices spare the loops numba's test for negative ones, which would keep them scalar.
+            oldest, n_active = np.uint64(k % history), np.uint64(history - fixed.refractory[pop])
+            newborn = oldest + np.uint64(history)
+
+            drive = fixed.resting_drive[pop] + fixed.current_gain[pop] * current[k, pop]
+            for sender in range(n_populations):
+                drive += fixed.rate_gain[pop, sender] * rate[sender]
+                drive += fixed.filtered_gain[pop, sender] * pool[sender, _FILTERED_RATE]
+
+            leaving, threshold = cohorts[pop, _FIRED, oldest], fixed.threshold[pop]
+            for component in range(old_rate.shape[1]):
+                decay = fixed.old_decay[pop, component]
+                old_rate[pop, component] = decay * old_rate[pop, component] + (1 - decay) * leaving / (size * fixed.dt)
+                threshold += fixed.old_gain[pop, component] * old_rate[pop, component]
+            pool[pop, _FREE_POTENTIAL] = leak * pool[pop, _FREE_POTENTIAL] + drive
+            hazard = half_bin_hazard * capped_exp((pool[pop, _FREE_POTENTIAL] - threshold) * sharpness)
+            p_free = firing_probability(pool[pop, _FREE_HAZARD] + hazard)
+            pool[pop, _FREE_HAZARD] = hazard
+
+            # A cohort's threshold feels all older bins but the oldest, which `old_rate` already holds.
+            threshold -= shared_adaptation[pop, 0] * leaving
+            for i in range(n_active):
+                scratch[i] = threshold
+                threshold += shared_adaptation[pop, i] * cohorts[pop, _FIRED, oldest + i]
+            for i in range(n_active):
+                potential = leak * cohorts[pop, _POTENTIAL, oldest + i] + drive
+                cohorts[pop, _POTENTIAL, oldest + i] = potential
+                scratch[i] = (potential - scratch[i] - own_adaptation[pop, i]) * sharpness
+            for i in range(n_active):
+                hazard = half_bin_hazard * capped_exp(scratch[i])
+                scratch[i] = cohorts[pop, _HAZARD, oldest + i] + hazard
+                cohorts[pop, _HAZARD, oldest + i] = hazard
+            for i in range(n_active):
+                scratch[i] = firing_probability(scratch[i])
+
+            free_mean, free_variance = pool[pop, _FREE_MEAN], pool[pop, _FREE_VARIANCE]
+            total_mean, firing_mean = free_mean, p_free * free_mean
+            total_variance, firing_variance = free_variance, p_free * free_variance
+            for i in range(n_active):
+                p, mean, variance = scratch[i], cohorts[pop, _MEAN, oldest + i], cohorts[pop, _VARIANCE, oldest + i]
+                total_mean += mean
+                firing_mean += p * mean
+                total_variance += variance
+                firing_variance += p * variance
+                cohorts[pop, _VARIANCE, oldest + i] = (1 - p) * (1 - p) * variance + p * mean
+                cohorts[pop, _MEAN, oldest + i] = (1 - p) * mean
+            for i in range(oldest + n_active, newborn):
+                total_mean += cohorts[pop, _MEAN, i]
+            # Neurons that the means fail to account for are shared out in proportion to the variances.
+            p_missing = firing_variance / total_variance if total_variance > 0 else 0.0
+            expected[k, pop] = min(max(firing_mean + p_missing * (size - total_mean), 0.0), size)
+
+            if source == DRAWN:
+                counts[k, pop] = rng.binomial(size, expected[k, pop] / size)
+            elif source == EXPECTED:
+                counts[k, pop] = expected[k, pop]
+
+            pool[pop, _FREE_MEAN] = (1 - p_free) * free_mean + cohorts[pop, _MEAN, oldest]
+            pool[pop, _FREE_VARIANCE] = (
+                (1 - p_free) * (1 - p_free) * free_variance + p_free * free_mean + cohorts[pop, _VARIANCE, oldest]
+            )
+            cohorts[pop, _FIRED, newborn] = cohorts[pop, _MEAN, newborn] = counts[k, pop]
+            cohorts[pop, _HAZARD, newborn] = cohorts[pop, _VARIANCE, newborn] = 0.0
+            cohorts[pop, _POTENTIAL, newborn] = fixed.reset[pop]
+            if (k + 1) % history == 0:
+                for field in range(cohorts.shape[1]):
+                    for j in range(history):
+                        cohorts[pop, field, j] = cohorts[pop, field, history + j]
+
+        for sender in range(n_populations):
+            lag = pool[sender, _FILTERED_RATE] - rate[sender]
+            pool[sender, _FILTERED_RATE] = rate[sender] + fixed.synaptic_decay[sender] * lag

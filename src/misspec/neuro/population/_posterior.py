@@ -1,0 +1,88 @@
+"""Draws from the posterior round one optimum, by emcee."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+from misspec._checks import Floats, integer
+from misspec._errors import warn
+from misspec._progress import progress
+from misspec.neuro.population._climb import Summit, square_root_of_inverse
+from misspec.neuro.population._objective import LogPosterior
+
+# Chains shorter than this many autocorrelation times underestimate that time itself.
+_AUTOCORRELATION_TIMES = 20
+
+
+@dataclass(frozen=True, eq=False)
+class PosteriorSample:
+    """The result of `Fit.sample_posterior`.
+
+    Attributes
+    ----------
+    draws
+        A column for each free parameter, in its own unit; rows are indexed by (step, walker).
+    effective_size
+        By parameter: the number of draws over their integrated autocorrelation time.
+    acceptance
+        The share of proposals that were accepted.
+    warnings
+        Doubts about the sample.
+    """
+
+    draws: pd.DataFrame
+    effective_size: dict[str, float]
+    acceptance: float
+    warnings: tuple[str, ...]
+
+
+def run_ensemble(
+    posterior: LogPosterior, summit: Summit, n_steps: int, n_walkers: int | None, rng: np.random.Generator
+) -> PosteriorSample:
+    import emcee
+
+    free = posterior.free
+    n_steps, n_free = integer(n_steps, "n_steps", minimum=12), len(free.names)
+    n_walkers = integer(max(4 * n_free, 16) if n_walkers is None else n_walkers, "n_walkers", minimum=2 * n_free + 2)
+    # Walkers move in coordinates in which the Laplace approximation is a standard normal.
+    basis = square_root_of_inverse(summit.curvature.precision)
+    laplace = stats.multivariate_t(np.zeros(n_free), df=8)
+
+    def log_posteriors(whitened: Floats) -> Floats:
+        coordinates = summit.point.coordinates + whitened @ basis.T
+        densities = free.log_priors(coordinates).sum(axis=1)
+        for walker in np.flatnonzero(np.isfinite(densities)):
+            densities[walker] += posterior.log_likelihood(posterior.probability(coordinates[walker]))
+        return np.asarray(densities)
+
+    def from_laplace(whitened: Floats, _: object) -> tuple[Floats, Floats]:
+        proposed = laplace.rvs(len(whitened), random_state=rng).reshape(whitened.shape)
+        return proposed, laplace.logpdf(whitened) - laplace.logpdf(proposed)
+
+    # Independent proposals mix at once where the posterior is nearly normal; the ensemble's follow curved ridges.
+    moves = [(emcee.moves.MHMove(from_laplace), 0.3), (emcee.moves.DEMove(), 0.7)]
+    sampler = emcee.EnsembleSampler(n_walkers, n_free, log_posteriors, moves=moves, vectorize=True)
+    seeded = np.random.RandomState(rng.integers(2**32)).get_state()
+    start = emcee.State(rng.normal(0, 0.3, (n_walkers, n_free)), random_state=seeded)
+    with progress("Sampling the posterior", n_steps) as advance:
+        for _ in sampler.sample(start, iterations=n_steps):
+            advance()
+
+    chain = summit.point.coordinates + sampler.get_chain(discard=n_steps // 3) @ basis.T
+    with np.errstate(invalid="ignore"):  # a walker that never moved has no autocorrelation
+        times = np.maximum(np.nan_to_num(emcee.autocorr.integrated_time(chain, tol=0), nan=len(chain)), 1)
+    doubts = []
+    if len(chain) < _AUTOCORRELATION_TIMES * max(times.max(), 3):
+        doubts.append(
+            f"The {len(chain)} steps kept are too few for {free.names[times.argmax()]}, whose draws stay alike for "
+            f"{times.max():.0f} steps or more, so the effective sizes are too hopeful. Raise n_steps."
+        )
+    rows = pd.MultiIndex.from_product([range(len(chain)), range(n_walkers)], names=["step", "walker"])
+    return PosteriorSample(
+        draws=pd.DataFrame(free.values(chain).reshape(-1, n_free), index=rows, columns=free.names),
+        effective_size=dict(zip(free.names, (len(rows) / times).tolist(), strict=True)),
+        acceptance=float(sampler.acceptance_fraction.mean()),
+        warnings=warn(doubts),
+    )

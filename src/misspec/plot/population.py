@@ -1,0 +1,103 @@
+"""Pictures of population activity and of fitted population models."""
+
+from collections.abc import Mapping
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from misspec._checks import Seed, integer, one_of
+from misspec._errors import InputError
+from misspec.neuro.population import Fit, MesoscopicModel, MicroscopicNetwork, Recording
+from misspec.neuro.population._network import KINDS, locate
+from misspec.neuro.population._recording import first_scored, windowed_activity, windowed_mean
+from misspec.plot._style import COLOURS, GREY, label, line, new_figure
+
+__all__ = ["activity", "estimates"]
+
+
+def activity(
+    data: Recording,
+    models: MesoscopicModel | Mapping[str, MesoscopicModel | MicroscopicNetwork] | None = None,
+    *,
+    prediction: str = "free",
+    width: float = 0.02,
+    n_trials: int = 40,
+    rng: Seed = None,
+) -> Figure:
+    """The recorded activity of each population against what models predict, after the burn-in, above the input.
+
+    Parameters
+    ----------
+    prediction
+        ``"free"``: the mean and the central 90 % of ``n_trials`` trials that see the input alone. ``"conditional"``:
+        the expectation given all earlier recorded counts, which is what the likelihood scores.
+    width
+        Activity is averaged over windows of this many seconds.
+    """
+    if not isinstance(data, Recording):
+        raise InputError(f"data must be a Recording, not {type(data).__name__}.")
+    one_of(prediction, "prediction", ("free", "conditional"))
+    n_trials, rng = integer(n_trials, "n_trials", minimum=2), np.random.default_rng(rng)
+    named = models if isinstance(models, Mapping) else {} if models is None else {"model": models}
+    observed, count = data.activity(width), len(data.sizes)
+    times = first_scored(data) * data.dt + (np.arange(len(observed)) + 0.5) * width
+
+    figure, grid = new_figure(count + 1, size=(8, 1.8 + 1.9 * count), sharex=True, height_ratios=[2] * count + [1])
+    *panels, bottom = grid[:, 0]
+    for column, (axes, name) in enumerate(zip(panels, data.sizes, strict=True)):
+        axes.plot(times, observed[:, column], color=GREY, linewidth=0.8, label="recorded")
+        axes.set_ylabel(f"Activity of {label(name, longest=12)} (Hz)")
+    for index, (name, model) in enumerate(named.items()):
+        if not isinstance(model, MesoscopicModel | MicroscopicNetwork):
+            raise InputError(f"Model {name!r} is a {type(model).__name__}, not a MesoscopicModel.")
+        if prediction == "free":
+            trials = np.array([model.simulate(data, rng=stream).activity(width) for stream in rng.spawn(n_trials)])
+            mean, (low, high) = trials.mean(axis=0), np.quantile(trials, [0.05, 0.95], axis=0)
+            for column, axes in enumerate(panels):
+                axes.fill_between(times, low[:, column], high[:, column], color=line(index)["color"], alpha=0.2, lw=0)
+        elif isinstance(model, MesoscopicModel):
+            mean = windowed_activity(data, model.expected_counts(data), width)
+        else:
+            raise InputError(f"Model {name!r} is microscopic, and has no conditional prediction. Use 'free'.")
+        for column, axes in enumerate(panels):
+            axes.plot(times, mean[:, column], linewidth=1.4, label=label(name), **line(index))
+
+    for column, (name, current) in enumerate(zip(data.sizes, windowed_mean(data, data.current, width).T, strict=True)):
+        dashes = ("-", "--", ":", "-.")[column % 4]
+        bottom.plot(times, current, color="black", linestyle=dashes, linewidth=1, label=f"to {label(name, longest=12)}")
+    bottom.set(xlabel="Time (s)", ylabel="Input (mA)")
+    bottom.legend(loc="center left", bbox_to_anchor=(1, 0.5), frameon=False)
+    panels[0].legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
+    if named:
+        free = f"Mean and central 90 % of {n_trials} trials from the input alone"
+        panels[0].set_title(free if prediction == "free" else "Expected from the recorded past", loc="left", size=10)
+    for axes in panels:
+        axes.set_ylim(bottom=0)
+    return figure
+
+
+def estimates(result: Fit, *, n_optima: int = 4) -> Figure:
+    """The values at the best ``n_optima`` optima, with two Laplace errors each way. Hollow marks are undetermined."""
+    optima = result.optima[: integer(n_optima, "n_optima", maximum=len(COLOURS))]
+    by_kind: dict[str, list[str]] = {}
+    for name in optima[0].values:
+        by_kind.setdefault(locate(result.model.network, name)[0], []).append(name)
+    heights = [len(names) for names in by_kind.values()]
+    height = 0.6 + 0.55 * len(heights) + (0.14 + 0.07 * len(optima)) * sum(heights)
+    figure, grid = new_figure(len(by_kind), size=(7, height), height_ratios=heights)
+    for axes, (kind, names) in zip(grid[:, 0], by_kind.items(), strict=True):
+        for index, optimum in enumerate(optima):
+            colour, shift = COLOURS[index], 0.8 * (index + 0.5) / len(optima) - 0.4
+            rows, values = np.arange(len(names)) + shift, [optimum.values[name] for name in names]
+            axes.errorbar(values, rows, xerr=[2 * optimum.errors[name] for name in names], fmt="none", color=colour)
+            faces = ["white" if name in optimum.undetermined else colour for name in names]
+            axes.scatter(values, rows, s=22, facecolors=faces, edgecolors=colour, zorder=3)
+        axes.set_yticks(range(len(names)), [label(name) for name in names])
+        axes.set(ylim=(len(names) - 0.5, -0.5), xlabel=f"{kind} ({KINDS[kind].unit})".removesuffix(" ()"))
+        axes.set_xlim(left=max(axes.get_xlim()[0], KINDS[kind].low))
+    for index, optimum in enumerate(optima):
+        behind = optima[0].log_posterior - optimum.log_posterior
+        title = f"optimum {index}" + (f", {behind:.1f} nats lower" if index else "")
+        grid[0, 0].plot([], [], "o-", color=COLOURS[index], markersize=4.5, label=title)
+    figure.legend(loc="outside upper center", ncols=2, frameon=False, title="Value ± 2 errors; hollow if undetermined")
+    return figure
