@@ -1,0 +1,157 @@
+"""lmfit's results as candidates with Gaussian noise."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from misspec._checks import Floats, finite_array
+from misspec._errors import InputError
+
+NOISE = "noise_sigma"
+
+
+@dataclass(frozen=True, eq=False)
+class LeastSquaresFit:
+    """A `Fittable` whose noise is 1/weights if the fit had weights, and otherwise one more fitted parameter.
+
+    Data are ``y`` at the fit's own inputs, ``(x, y)`` or ``(x, y, sigma)``; ``x`` may map variables to their values.
+    """
+
+    name: str
+    result: Any
+    outcomes: Floats
+    known_sigma: Floats | None
+    parameters: Mapping[str, float]
+    # lmfit's Parameters are slow to copy, so every variant of the fit sets its values on this one.
+    scratch: Any
+
+    @classmethod
+    def from_result(cls, name: str, result: Any) -> Self:
+        if getattr(result, "best_fit", None) is None:
+            raise InputError(f"Model {name!r} is an lmfit result that holds no fit. Call its fit method first.")
+        if not result.success:
+            raise InputError(f"Model {name!r}: lmfit did not converge ({result.message}) Refit from other values.")
+        outcomes = finite_array(result.data, f"The data of model {name!r}", item="observation")
+        if result.ndata != outcomes.size:
+            raise InputError(
+                f"Model {name!r} was fitted to {result.ndata} of its {outcomes.size} observations; nan_policy omitted "
+                "the others. Remove those rows for every model, and refit."
+            )
+        values = {key: float(result.params[key].value) for key in result.var_names}
+        sigma = None
+        if result.weights is None:
+            values[NOISE] = float(np.sqrt(np.mean((outcomes - result.best_fit) ** 2)))
+            if values[NOISE] == 0:
+                raise InputError(f"Model {name!r} fits exactly, so its noise is unknown. Refit with weights=1/sigma.")
+        else:
+            weights = np.abs(finite_array(result.weights, f"The weights of model {name!r}", item="observation"))
+            if not weights.all():
+                raise InputError(
+                    f"Model {name!r} gives observation {np.argmin(weights)} a weight of 0, which omits it. "
+                    "Remove such rows for every model, and refit."
+                )
+            sigma = np.broadcast_to(1 / weights, outcomes.shape)
+        return cls(name, result, outcomes, sigma, values, result.params.copy())
+
+    @property
+    def prior(self) -> Mapping[str, Any]:
+        return {}
+
+    @property
+    def weighted(self) -> bool:
+        return self.known_sigma is not None
+
+    @property
+    def reduced_chi_square(self) -> float:
+        return float(self.result.redchi)
+
+    def has_seen(self, data: Any) -> bool:
+        return np.array_equal(self._unpack(data)[1], self.outcomes)
+
+    def loss(self, data: Any) -> Floats:
+        inputs, outcomes, sigma = self._unpack(data)
+        if not np.all(sigma > 0):
+            return np.full(outcomes.size, np.inf)
+        standard = (outcomes - self._mean(inputs, outcomes.shape)) / sigma
+        return np.ravel(standard**2 / 2 + np.log(sigma) + np.log(2 * np.pi) / 2)
+
+    def simulate(self, data: Any, *, rng: np.random.Generator) -> Any:
+        inputs, outcomes, sigma = self._unpack(data)
+        drawn = self._mean(inputs, outcomes.shape) + sigma * rng.standard_normal(outcomes.shape)
+        return (data[0], drawn, *data[2:]) if isinstance(data, tuple) else drawn
+
+    def with_parameters(self, values: Mapping[str, float]) -> Self:
+        return replace(self, parameters={**self.parameters, **values})
+
+    def refit(self, data: Any, *, rng: np.random.Generator) -> Self:
+        inputs, outcomes, sigma = self._unpack(data)
+        weights = np.broadcast_to(1 / sigma, outcomes.shape) if self.weighted else None
+        result = self.result.model.fit(outcomes, self.result.params, weights=weights, **inputs)
+        return self.with_parameters(self.from_result(self.name, result).parameters)
+
+    def _mean(self, inputs: Mapping[str, Any], shape: tuple[int, ...]) -> Floats:
+        for key in self.result.var_names:
+            if not self.scratch[key].min <= self.parameters[key] <= self.scratch[key].max:
+                return np.full(shape, np.inf)
+            self.scratch[key].value = self.parameters[key]
+        self.scratch.update_constraints()
+        mean = np.asarray(self.result.model.eval(self.scratch, **inputs), dtype=np.float64)
+        if mean.shape not in ((), shape):
+            raise InputError(f"Model {self.name!r} predicts shape {mean.shape} from x, but y has shape {shape}.")
+        return mean
+
+    def _unpack(self, data: Any) -> tuple[dict[str, Any], Floats, Any]:
+        inputs = dict(self.result.userkws)
+        sigma: Any = self.known_sigma if self.weighted else self.parameters[NOISE]
+        if not isinstance(data, tuple):
+            outcomes = finite_array(data, "data", item="observation")
+            if outcomes.shape != self.outcomes.shape:
+                raise InputError(
+                    f"Model {self.name!r} was fitted to y of shape {self.outcomes.shape}, but the data have shape "
+                    f"{outcomes.shape}. Pass new data as the tuple (x, y)."
+                )
+            return inputs, outcomes, sigma
+        if len(data) not in (2, 3):
+            raise InputError(f"Model {self.name!r} is an lmfit result, so data must be (x, y) or (x, y, sigma).")
+        outcomes = finite_array(data[1], "y", item="observation")
+        inputs |= self._variables(data[0])
+        if self.weighted and len(data) == 3:
+            sigma = finite_array(data[2], "sigma", item="observation")
+            if sigma.shape not in ((), outcomes.shape) or not np.all(sigma > 0):
+                raise InputError("sigma must be above 0: one value, or one for each observation.")
+        elif self.weighted and np.ptp(sigma) == 0:
+            sigma = sigma.flat[0]
+        elif self.weighted and not all(np.array_equal(inputs[key], old) for key, old in self.result.userkws.items()):
+            raise InputError(f"Model {self.name!r} was fitted with weights, so new data need theirs: (x, y, sigma).")
+        return inputs, outcomes, sigma
+
+    def _variables(self, given: Any) -> dict[str, Floats]:
+        names = [key for key in self.result.model.independent_vars if np.ndim(self.result.userkws.get(key))]
+        if isinstance(given, Mapping) or hasattr(given, "columns"):
+            if all(key in given for key in names):
+                return {key: finite_array(given[key], key, item="observation") for key in names}
+        elif len(names) <= 1:
+            return {key: finite_array(given, key, item="observation") for key in names}
+        raise InputError(f"Model {self.name!r} depends on {', '.join(names)}. Pass x as a dictionary with those keys.")
+
+
+def shared_outcomes(fits: Sequence[LeastSquaresFit]) -> Floats:
+    """The data that all the fits were fitted to."""
+    first = fits[0]
+    for other in fits[1:]:
+        if other.outcomes.shape != first.outcomes.shape:
+            counts = ", ".join(f"{fit.name!r} to {fit.outcomes.size}" for fit in fits)
+            raise InputError(
+                f"The models were fitted to different numbers of observations: {counts}. "
+                "nan_policy='omit' drops rows; remove the same ones for every model, and refit."
+            )
+        unequal = np.flatnonzero(other.outcomes != first.outcomes)
+        if unequal.size:
+            i = unequal[0]
+            raise InputError(
+                f"Models {first.name!r} and {other.name!r} were fitted to different data: observation {i} is "
+                f"{first.outcomes.flat[i]:g} and {other.outcomes.flat[i]:g}. Fit both to the same y, untransformed."
+            )
+    return first.outcomes

@@ -1,0 +1,114 @@
+"""Turning other libraries' fitted models into candidates. None of those libraries is imported here."""
+
+import os
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from misspec._errors import InputError
+from misspec.selection._adapt_lmfit import LeastSquaresFit, shared_outcomes
+from misspec.selection._adapt_scipy import Distribution
+from misspec.selection._adapt_sklearn import Classifier, from_estimator
+from misspec.selection._candidate import Candidate, Losses
+from misspec.selection._posterior import Posterior, check_same_outcomes
+from misspec.selection._predictive import posterior_losses
+
+
+def adapt(name: str, model: object) -> Candidate | Losses:
+    """The model as `compare` needs it. A `Candidate` or `Losses` comes back unchanged."""
+    adapted = recognise(name, model)
+    return posterior_losses(name, adapted)[0] if isinstance(adapted, Posterior) else adapted
+
+
+def adapt_all(models: Mapping[str, object], data: Any) -> tuple[dict[str, Candidate | Losses], Any, list[str]]:
+    """Adapt every model and check them against each other.
+
+    Returns the models, the data (which lmfit results supply if there are none), and doubts to warn of.
+    """
+    recognised, data, doubts = recognise_all(models, data, held_out_wanted=True)
+    adapted: dict[str, Candidate | Losses] = {}
+    for name, model in recognised.items():
+        if isinstance(model, Posterior):
+            adapted[name], more = posterior_losses(name, model)
+            doubts += more
+        else:
+            adapted[name] = model
+    return adapted, data, doubts
+
+
+def recognise_all(
+    models: Mapping[str, object], data: Any, *, held_out_wanted: bool
+) -> tuple[dict[str, Candidate | Losses | Posterior], Any, list[str]]:
+    """Like `adapt_all`, but posteriors keep their draws."""
+    recognised = {name: recognise(name, model) for name, model in models.items()}
+    doubts = []
+    check_same_outcomes({name: model for name, model in recognised.items() if isinstance(model, Posterior)})
+
+    fits = [model for model in recognised.values() if isinstance(model, LeastSquaresFit)]
+    if fits:
+        outcomes = shared_outcomes(fits)
+        data = outcomes if data is None else data
+        if held_out_wanted and fits[0].has_seen(data):
+            doubts.append(
+                "The lmfit results are scored on the data they were fitted to, so the losses are in-sample and favour "
+                "the more flexible model. Pass new data as (x, y), or let misspec.curves cross-validate the fits."
+            )
+        misfit = [fit.reduced_chi_square for fit in fits if fit.weighted]
+        if misfit and not 0.2 < min(misfit) < 5:
+            doubts.append(
+                f"lmfit's weights are taken as 1/sigma, but the best reduced chi-square is {min(misfit):.3g}, far "
+                "from 1. If the weights are only relative, rescale them; otherwise no model fits within the errors."
+            )
+
+    distributions = {model.discrete: name for name, model in recognised.items() if isinstance(model, Distribution)}
+    if len(distributions) == 2:
+        doubts.append(
+            f"{distributions[True]!r} gives probabilities and {distributions[False]!r} gives densities. Their losses "
+            "are comparable only if the data are whole numbers and the density changes little from one to the next."
+        )
+    if data is not None:
+        doubts += [
+            doubt for model in recognised.values() if isinstance(model, Classifier) for doubt in model.doubts(data)
+        ]
+    return recognised, data, doubts
+
+
+def recognise(name: str, model: Any) -> Candidate | Losses | Posterior:
+    if isinstance(model, type):
+        raise InputError(f"Model {name!r} is the class {model.__name__}. Pass a fitted instance of it.")
+    if isinstance(model, Losses | Posterior) or _has(model, "loss", "simulate"):
+        return model  # type: ignore[no-any-return]
+    ancestors = {kind.__name__ for kind in type(model).__mro__}
+    if ancestors & {"DataTree", "InferenceData"}:
+        return Posterior.from_arviz(model)
+    if "ModelResult" in ancestors:
+        return LeastSquaresFit.from_result(name, model)
+    if _has(model, "get_params", "fit") or _has(model, "predict_proba"):
+        return from_estimator(name, model)
+    if (_has(model, "logpdf") or _has(model, "logpmf")) and (_has(model, "rvs") or _has(model, "sample")):
+        return Distribution(name, model)
+    raise InputError(f"Model {name!r} is a {type(model).__name__}, which cannot be compared. {_remedy(model)}")
+
+
+def _has(model: object, *methods: str) -> bool:
+    return all(callable(getattr(model, method, None)) for method in methods)
+
+
+def _remedy(model: object) -> str:
+    if type(model).__module__.startswith("lmfit"):
+        return "Pass the result of lmfit.Model(...).fit(...), which holds both the model and its data."
+    if isinstance(model, str | os.PathLike):
+        return "For posterior draws in a file, pass misspec.Posterior.from_arviz(path) or .from_cmdstan(paths)."
+    if isinstance(model, list | tuple | np.ndarray) or hasattr(model, "__array__"):
+        return (
+            "Say what the numbers mean: misspec.Losses(observed, simulated) for losses, or "
+            "misspec.Posterior(log_likelihood, replicated) for posterior draws."
+        )
+    lacking = " and ".join(
+        signature for signature in ("loss(data)", "simulate(data, *, rng)") if not _has(model, signature.split("(")[0])
+    )
+    return (
+        f"Give it {lacking}; or pass misspec.Losses, misspec.Posterior, a fitted scikit-learn classifier or density, "
+        "a frozen SciPy distribution or an lmfit result."
+    )
