@@ -79,7 +79,7 @@ def read_npy(path: Path) -> Contents:
 
 def idx_files(folder: Path) -> dict[tuple[str, str], Path]:
     """The IDX files in a folder, by (split, "images" or "labels")."""
-    matches = ((_IDX_NAME.fullmatch(file.name), file) for file in sorted(folder.iterdir()) if file.is_file())
+    matches = ((_IDX_NAME.fullmatch(file.name), file) for file in sorted(folder.glob("*")) if file.is_file())
     found: dict[tuple[str, str], Path] = {}
     for match, file in matches:
         if match:

@@ -1,7 +1,7 @@
 """A data set and its splits."""
 
 import hashlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -91,7 +91,7 @@ class Contents:
     """What a reader found, before labels are encoded and missing splits are cut.
 
     ``parts`` is keyed by "train", "validation" and "test"; a source with no splits of its own has the one key "all".
-    ``names`` names the integer labels 0, 1, ... if the source does.
+    ``names`` names the integer labels 0, 1, ... if the source does. ``warned`` are doubts already raised.
     """
 
     parts: dict[str, Split]
@@ -99,17 +99,13 @@ class Contents:
     task: str | None = None
     columns: dict[str, Any] = field(default_factory=dict)
     doubts: tuple[str, ...] = ()
+    warned: tuple[str, ...] = ()
 
 
 def digest(*arrays: NDArray[Any]) -> str:
     summary = hashlib.sha256()
-    for piece in _pieces(arrays):
-        summary.update(piece)
-    return summary.hexdigest()
-
-
-def _pieces(arrays: tuple[NDArray[Any], ...]) -> Iterator[bytes]:
     for array in arrays:
-        yield f"{array.dtype.str}{array.shape}".encode()
+        summary.update(f"{array.dtype.str}{array.shape}".encode())
         for _, chunk in chunks(array):
-            yield chunk.tobytes()
+            summary.update(chunk.tobytes())
+    return summary.hexdigest()

@@ -15,9 +15,9 @@ from numpy.typing import DTypeLike, NDArray
 from misspec._errors import InputError, require
 
 MAX_UNPACKED_BYTES = 256 * 2**30
-# Deflate reaches 1,032 on constant bytes, while even the sparse MNIST digits reach 5.
-MAX_EXPANSION = 200
-MAX_MEMORY_BYTES = 512 * 2**20
+# Deflate reaches 1,032 on constant bytes, while even the sparse MNIST digits reach only 5.
+MAX_EXPANSION, EXPANSION_CHECKED_ABOVE = 200, 16 * 2**30
+MAX_MEMORY_BYTES = 256 * 2**20
 CHUNK_BYTES = 16 * 2**20
 
 
@@ -35,10 +35,10 @@ def check_unpacked(source: object, unpacked: int, packed: int | None = None) -> 
     """Refuse, before anything is unpacked, a size that no real data set has."""
     if unpacked > MAX_UNPACKED_BYTES:
         raise InputError(
-            f"{source} would unpack to {unpacked / 2**30:,.1f} GiB, and the limit is {MAX_UNPACKED_BYTES // 2**30} GiB. "
+            f"{source} would unpack to {unpacked / 2**30:,.1f} GiB; the limit is {MAX_UNPACKED_BYTES // 2**30} GiB. "
             "Use fewer or smaller examples."
         )
-    if packed is not None and unpacked > max(MAX_MEMORY_BYTES, MAX_EXPANSION * packed):
+    if packed is not None and unpacked > max(EXPANSION_CHECKED_ABOVE, MAX_EXPANSION * packed):
         raise InputError(
             f"{source} would unpack to {unpacked / 2**30:,.1f} GiB, over {MAX_EXPANSION} times its size. "
             "If you trust it, unpack it or save it without compression."
@@ -54,10 +54,10 @@ def check_room(folder: Path, size: int, source: object) -> None:
         )
 
 
-def chunks(array: NDArray[Any], rows: int | None = None, first: int = 0) -> Iterator[tuple[int, NDArray[Any]]]:
+def chunks(array: NDArray[Any], rows: int | None = None) -> Iterator[tuple[int, NDArray[Any]]]:
     """Yield (start, consecutive rows), so that a pass over a mapped file keeps only one chunk of it resident."""
-    rows = rows or _rows_per_chunk(array)
-    for start in range(first, len(array), rows):
+    rows = rows or max(1, CHUNK_BYTES // max(1, array[:1].nbytes))
+    for start in range(0, len(array), rows):
         yield start, np.asarray(array[start : start + rows])
         _release(array)
 
@@ -88,10 +88,6 @@ def take(array: NDArray[Any], rows: NDArray[np.intp], source: object) -> NDArray
         for start, chunk in chunks(array)
     )
     return gather(pieces, (len(rows), *array.shape[1:]), array.dtype, source)
-
-
-def _rows_per_chunk(array: NDArray[Any]) -> int:
-    return max(1, CHUNK_BYTES // max(1, array[:1].nbytes))
 
 
 def _release(array: NDArray[Any]) -> None:

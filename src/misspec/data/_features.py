@@ -21,8 +21,8 @@ from misspec.data._pixels import image_batch
 
 require("vision", "torch", "transformers", "PIL")
 
-import torch
-from PIL import Image
+import torch  # noqa: E402
+from PIL import Image  # noqa: E402
 
 _KIND, _VERSION = "block of image features", 1
 # A block is the most that an interruption loses. The caches of a CPU favour much smaller batches.

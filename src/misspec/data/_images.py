@@ -17,18 +17,19 @@ from misspec._progress import progress
 from misspec.data import _disk
 from misspec.data._arrays import SPLIT_WORDS, unpacking
 from misspec.data._dataset import Contents, Split
+from misspec.data._pixels import IMAGE_SUFFIXES
 from misspec.data._targets import listing, natural_order
 
 require("torch", "PIL")
 
-from PIL import ExifTags, Image, ImageOps
+from PIL import ExifTags, Image, ImageOps  # noqa: E402
 
 Opener: TypeAlias = Callable[[str], IO[bytes]]
 
-SUFFIXES = {".bmp", ".gif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"}
 # Only these decoders see a file, whatever it claims to be: Pillow would hand PostScript to an interpreter.
 _FORMATS = ("BMP", "GIF", "JPEG", "PNG", "PPM", "TIFF", "WEBP")
 _MAX_DEFAULT_SIDE = 256
+_MAX_FILE_BYTES = 512 * 2**20
 _GREY_MODES = {"1", "L", "LA", "I;16", "I;16L", "I;16B"}
 _QUARTER_TURNS = {5, 6, 7, 8}
 
@@ -37,13 +38,19 @@ def read_images(path: Path, size: tuple[int, int] | None, shape: tuple[int, ...]
     """Read one image, a folder or a zip, at ``shape`` if a model dictates it, and otherwise at ``size``."""
     if path.is_dir():
         return _read(path, _walk(path), lambda name: (path / name).open("rb"), size, shape)
-    if path.suffix.lower() in SUFFIXES:
+    if path.suffix.lower() in IMAGE_SUFFIXES:
         return _read(path, [path.name], lambda name: path.open("rb"), size, shape)
     with unpacking(path), zipfile.ZipFile(path) as archive:
         _disk.check_unpacked(path, sum(member.file_size for member in archive.infolist()), path.stat().st_size)
         # Windows PowerShell writes backslashes.
         members = {member.filename.replace("\\", "/"): member for member in archive.infolist() if not member.is_dir()}
-        return _read(path, members, lambda name: archive.open(members[name]), size, shape)
+
+        def opener(name: str) -> IO[bytes]:
+            if members[name].file_size > _MAX_FILE_BYTES:
+                raise ValueError(f"it would unpack to more than {_MAX_FILE_BYTES // 2**20} MiB")
+            return archive.open(members[name])
+
+        return _read(path, members, opener, size, shape)
 
 
 def conform(images: NDArray[np.uint8], shape: tuple[int, ...], source: object) -> NDArray[np.uint8]:
@@ -70,7 +77,7 @@ def _read(
     path: Path, files: Iterable[str], opener: Opener, size: tuple[int, int] | None, shape: tuple[int, ...] | None
 ) -> Contents:
     visible = [name for name in files if not any(map(_hidden, PurePosixPath(name).parts))]
-    names = natural_order([name for name in visible if PurePosixPath(name).suffix.lower() in SUFFIXES])
+    names = natural_order([name for name in visible if PurePosixPath(name).suffix.lower() in IMAGE_SUFFIXES])
     if not names:
         raise InputError(f"{path} holds no images or IDX files. Lay images out as class/image.png.")
     folders = {PurePosixPath(name).parent for name in names} - {PurePosixPath()}

@@ -1,7 +1,6 @@
 """`load`: one entrance for every kind of data set."""
 
 import numbers
-import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -14,10 +13,10 @@ from misspec._errors import InputError, warn
 from misspec._files import PathLike
 from misspec.data import _arrays, _named
 from misspec.data._dataset import Contents, Dataset, Split
+from misspec.data._pixels import IMAGE_SUFFIXES
 from misspec.data._splitting import complete_splits
 from misspec.data._targets import encode_targets, listing
 
-_IMAGE_FILES = {".zip", ".bmp", ".gif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"}
 _MAX_IMAGE_SIDE = 8192
 
 
@@ -35,7 +34,7 @@ def load(
     columns: Sequence[str] | None = None,
     decimal: str | None = None,
     separator: str | None = None,
-    sheet: str | None = None,
+    sheet: str | int | None = None,
     rng: Seed = 0,
 ) -> Dataset:
     """Read a data set by name or from files, as training, validation and test examples.
@@ -75,14 +74,14 @@ def load(
         one_of(task, "task", ("classification", "regression"))
     size = _size(image_size)
     seed = integer(rng, "rng", minimum=0) if isinstance(rng, int) else int(np.random.default_rng(rng).integers(2**53))
-    table_options = {"target": _names(target), "ignore": _names(ignore), "columns": _names(columns)}
-    table_options |= {"decimal": decimal, "separator": separator, "sheet": sheet}  # type: ignore[dict-item]
+    table_options: dict[str, Any] = {"target": _names(target), "ignore": _names(ignore), "columns": _names(columns)}
+    table_options |= {"decimal": decimal, "separator": separator, "sheet": sheet}
     options = {name: value for name, value in table_options.items() if value is not None}
     _check_like(like, labels, {"target": target, "task": task, "ignore": ignore, "image_size": size})
 
     name = _named.canonical(source) if isinstance(source, str) else None
     path = Path(source).expanduser()
-    contents = _read(name, path, options, size, like, labels)
+    contents = _read(name, path, options, task, size, like, labels)
     contents = replace(contents, parts={key: part for key, part in contents.parts.items() if len(part)})
     if not contents.parts:
         raise InputError(f"{source} holds no examples.")
@@ -91,6 +90,8 @@ def load(
     contents = _shaped(contents, size, like, source)
 
     doubts = contents.doubts
+    if name and path.exists():
+        doubts += (f"{source!r} is taken as the name of a data set. For the one in this folder, write ./{source}",)
     if like is None:
         parts, classes = encode_targets(contents, task, None, source)
         splits, notes = complete_splits(parts, classes, fractions, np.random.default_rng(seed), source)
@@ -100,15 +101,15 @@ def load(
         _check_target_shape(parts, like, source)
         splits = _uncut(parts, source)
 
-    recipe = {"source": name or os.fspath(path.resolve()), **options, **fractions, "rng": seed}
+    recipe = {"source": name or str(path.absolute()), **options, **fractions, "rng": seed}
     recipe |= {"task": task, "image_size": size and list(size), "like": like, "labels": None if labels else False}
     return Dataset(
-        name or path.resolve().name.removesuffix(path.suffix if path.is_file() else ""),
+        name or (path.resolve().name if path.is_dir() else path.stem),
         **splits,
         classes=classes,
         layout=like or _layout(contents, splits["train"], classes),
         recipe={key: value for key, value in recipe.items() if value is not None},
-        warnings=warn(doubts),
+        warnings=contents.warned + warn(doubts),
     )
 
 
@@ -116,6 +117,7 @@ def _read(
     name: str | None,
     path: Path,
     table_options: dict[str, Any],
+    task: str | None,
     size: tuple[int, int] | None,
     like: Mapping[str, Any] | None,
     labels: bool,
@@ -123,8 +125,8 @@ def _read(
     if name is None and not path.exists():
         raise InputError(f"{path}: there is no such file or folder, and no data set of that name. {_named.HINT}")
     suffix = "" if name or path.is_dir() else path.suffix.lower()
-    if not (name or path.is_dir() or suffix in {".npz", ".npy", ".gz", ".tgz", *_IMAGE_FILES}):
-        return _read_table(path, table_options, like, labels)
+    if not (name or path.is_dir() or suffix in {".npz", ".npy", ".gz", ".tgz", ".zip", *IMAGE_SUFFIXES}):
+        return _read_table(path, table_options, task, like, labels)
     if table_options:
         raise InputError(f"{name or path} is not a table, so {listing(list(table_options))} cannot apply to it.")
     if name:
@@ -133,9 +135,10 @@ def _read(
         return _named.with_known_names(_arrays.read_npz(path), path)
     if suffix == ".npy":
         return _arrays.read_npy(path)
-    if suffix in (".gz", ".tgz"):
+    if suffix in (".gz", ".tgz") or (path / "data_batch_1").is_file():
         return _named.read_cifar10(path)
-    if path.is_dir() and (files := _arrays.idx_files(path)):
+    # torchvision keeps them in raw/.
+    if files := _arrays.idx_files(path) or _arrays.idx_files(path / "raw"):
         return _named.with_known_names(_arrays.read_idx(files), path)
     if like is not None and like["kind"] != "images":
         raise InputError(f"{path} is read as images, but the model was not trained on images.")
@@ -144,14 +147,18 @@ def _read(
     return read_images(path, size, None if like is None else tuple(like["input_shape"]))
 
 
-def _read_table(path: Path, options: dict[str, Any], like: Mapping[str, Any] | None, labels: bool) -> Contents:
-    from misspec.data._columns import from_table, from_table_like
+def _read_table(
+    path: Path, options: dict[str, Any], task: str | None, like: Mapping[str, Any] | None, labels: bool
+) -> Contents:
     from misspec.data._table import read_table
+    from misspec.data._tabular import from_table, from_table_like
 
     table = read_table(path, **{key: value for key, value in options.items() if key not in ("target", "ignore")})
     if like is None:
-        return from_table(table, path, options.get("target", []), options.get("ignore", []))
-    return from_table_like(table, path, like, labels)
+        contents = from_table(table, options.get("target", []), options.get("ignore", []), task)
+    else:
+        contents = from_table_like(table, like, labels)
+    return replace(contents, warned=table.attrs["warnings"])
 
 
 def _shaped(
@@ -167,9 +174,10 @@ def _shaped(
         raise InputError(f"{source} holds no 8-bit images, so an image size cannot apply to it.")
     wanted = tuple(like["input_shape"]) if like else (*size, *shape[2:]) if size else shape
     if like and (images != (like["kind"] == "images") or (not images and shape != wanted)):
+        kinds = {True: "uint8 images", False: "numbers"}
         raise InputError(
-            f"{source} holds {'8-bit images' if images else 'numbers'} of shape {shape}, but the model takes "
-            f"{'8-bit images (whole numbers from 0 to 255)' if like['kind'] == 'images' else 'numbers'} of shape {wanted}."
+            f"{source} holds {kinds[images]} of shape {shape}, "
+            f"but the model takes {kinds[like['kind'] == 'images']} of shape {wanted}."
         )
     if shape == wanted:
         return contents

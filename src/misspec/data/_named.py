@@ -1,11 +1,12 @@
 """Data sets that are known by name: their addresses, checksums and class names."""
 
 import hashlib
+import io
 import pickle
 import re
 import tarfile
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +21,7 @@ from misspec.data._disk import cache_folder
 HINT = "The names are digits, mnist, fashion-mnist, cifar10 and those of MedMNIST, such as pathmnist or dermamnist_224."
 
 _TIMEOUT_SECONDS = 30
+_MAX_CIFAR10_BYTES = 2**28
 
 
 def canonical(name: str) -> str | None:
@@ -53,19 +55,16 @@ def with_known_names(contents: Contents, path: Path) -> Contents:
 
 
 def read_cifar10(path: Path) -> Contents:
-    """Read the official archive. Its members are pickles, so no other file may get past the checksum."""
-    with path.open("rb") as file:
-        if hashlib.file_digest(file, "md5").hexdigest() != _catalogue.CIFAR10.md5:
-            raise InputError(
-                f"{path} is not the official {_catalogue.CIFAR10.name} (its checksum differs), and no other .gz file "
-                "is read by itself. Unpack it; or for IDX files, give their folder."
-            )
-        file.seek(0)
-        batches = {}
-        with tarfile.open(fileobj=file, mode="r|gz") as archive:
-            for member in archive:
-                if "_batch" in Path(member.name).name and (stream := archive.extractfile(member)):
-                    batches[Path(member.name).name] = _ArrayUnpickler(stream, encoding="latin1").load()
+    """Read the official archive, or its folder. They hold pickles, so no other file may get past the checksums."""
+    if path.is_dir():
+        pickles = {name: _verified(path / name, md5) for name, md5 in _catalogue.CIFAR10_BATCHES.items()}
+    else:
+        with tarfile.open(fileobj=_verified(path, _catalogue.CIFAR10.md5), mode="r|gz") as archive:
+            streams = ((Path(member.name).name, archive.extractfile(member)) for member in archive)
+            pickles = {name: io.BytesIO(stream.read()) for name, stream in streams if stream}
+    batches = {
+        name: _ArrayUnpickler(pickles.pop(name), encoding="latin1").load() for name in _catalogue.CIFAR10_BATCHES
+    }
 
     def joined(names: Sequence[str]) -> Split:
         planes = np.concatenate([batches[name]["data"] for name in names]).reshape(-1, 3, 32, 32)
@@ -73,6 +72,17 @@ def read_cifar10(path: Path) -> Contents:
 
     parts = {"train": joined([f"data_batch_{number}" for number in range(1, 6)]), "test": joined(["test_batch"])}
     return Contents(parts, _catalogue.CIFAR10_CLASSES, task="classification")
+
+
+def _verified(path: Path, md5: str) -> io.BytesIO:
+    """The bytes that were checked, and not the file, which could change."""
+    content = path.read_bytes() if path.is_file() and path.stat().st_size <= _MAX_CIFAR10_BYTES else b""
+    if hashlib.md5(content, usedforsecurity=False).hexdigest() != md5:
+        raise InputError(
+            f"{path} does not have the checksum of the official CIFAR-10, so it is not opened. "
+            "If it is another compressed file, unpack it; for IDX files, give their folder."
+        )
+    return io.BytesIO(content)
 
 
 class _ArrayUnpickler(pickle.Unpickler):
@@ -95,6 +105,24 @@ def _read_digits() -> Contents:
     return Contents({"all": Split(images, digits.target, np.arange(len(images)))}, task="classification")
 
 
+@dataclass
+class _ByteCounter:
+    """Our progress bar, in the form of tqdm's that pooch expects."""
+
+    advance: Callable[..., None]
+    total: int = 0
+    done: int = 0
+
+    def update(self, size: int) -> None:
+        self.done += size
+        self.advance(0, f"{min(self.done, self.total) / 1e6:,.0f} of {self.total / 1e6:,.0f} MB")
+
+    def reset(self) -> None:
+        self.done = 0
+
+    close = reset
+
+
 def _fetch(name: str, download: _catalogue.Download) -> Path:
     require("torch", "pooch")
     import pooch
@@ -104,8 +132,9 @@ def _fetch(name: str, download: _catalogue.Download) -> Path:
         folder, "", registry={download.name: f"md5:{download.md5}"}, urls={download.name: download.url}
     )
     try:
-        with progress(f"Fetching {download.name}"):
-            return Path(fetcher.fetch(download.name, downloader=pooch.HTTPDownloader(timeout=_TIMEOUT_SECONDS)))
+        with progress(f"Fetching {download.name}") as advance:
+            downloader = pooch.HTTPDownloader(_ByteCounter(advance), chunk_size=2**20, timeout=_TIMEOUT_SECONDS)
+            return Path(fetcher.fetch(download.name, downloader=downloader))
     # The errors of requests are OSErrors, and pooch raises ValueError for a wrong checksum.
     except (OSError, ValueError) as error:
         raise InputError(

@@ -1,9 +1,11 @@
-"""The check that every function on batches of images shares."""
+"""What counts as an image, on disk and in memory."""
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from misspec._errors import InputError
+
+IMAGE_SUFFIXES = {".bmp", ".gif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"}
 
 
 def image_batch(images: ArrayLike) -> NDArray[np.uint8]:

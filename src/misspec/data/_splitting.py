@@ -44,8 +44,8 @@ def complete_splits(
 def _choose(strata: NDArray[np.int64], fraction: float, rng: np.random.Generator) -> NDArray[np.bool_]:
     """Mark a random ``fraction`` of each stratum, but never the whole of one."""
     chosen = np.zeros(len(strata), dtype=bool)
-    shuffled = rng.permutation(len(strata))
-    order = shuffled[np.argsort(strata[shuffled], kind="stable")]
+    # A stored run must find its test split for ever, and NumPy promises only the raw bits across versions.
+    order = np.lexsort((rng.bit_generator.random_raw(len(strata)), strata))
     _, starts, counts = np.unique(strata[order], return_index=True, return_counts=True)
     # Rounding the running total keeps both each stratum and the whole within one example of the fraction.
     quotas = np.diff(np.round(np.cumsum(counts) * fraction), prepend=0).astype(int)

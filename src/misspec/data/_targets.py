@@ -32,9 +32,13 @@ def encode_targets(
         encoded = {name: _as_numbers(targets, places[name]) for name, targets in raw.items()}
         classes = None
     else:
-        labels = {name: _as_labels(targets, contents.names, places[name]) for name, targets in raw.items()}
+        names = contents.names
+        # Bare numbers in a file are positions among the model's classes, unless those are numbers themselves.
+        if names is None and classes is not None and not _are_numbers(classes):
+            names = tuple(classes)
+        labels = {name: _as_labels(targets, names, places[name]) for name, targets in raw.items()}
         if classes is None:
-            classes = contents.names or natural_order(np.unique(np.concatenate(list(labels.values()))).tolist())
+            classes = names or natural_order(np.unique(np.concatenate(list(labels.values()))).tolist())
         encoded = {name: _as_indices(labels[name], classes, places[name]) for name in raw}
     parts = {name: replace(part, targets=encoded.get(name)) for name, part in contents.parts.items()}
     return parts, None if classes is None else tuple(classes)
@@ -42,7 +46,7 @@ def encode_targets(
 
 def natural_order(names: Sequence[str]) -> list[str]:
     """Sort so that "2" comes before "10", and "class 2" before "class 10"."""
-    if all(re.fullmatch(r"-?[0-9]{1,18}(\.[0-9]+)?", name) for name in names):
+    if _are_numbers(names):
         return sorted(names, key=lambda name: (float(name), name))
     return sorted(names, key=lambda name: (re.sub(r"[0-9]+", lambda digits: digits[0].zfill(20), name), name))
 
@@ -53,6 +57,10 @@ def as_text(values: NDArray[Any]) -> NDArray[np.str_]:
         distinct, inverse = np.unique(values, return_inverse=True)
         return np.array([str(value).removesuffix(".0") for value in distinct + 0], dtype=str)[inverse]
     return np.strings.decode(values, "utf-8", "replace") if values.dtype.kind == "S" else values.astype(str)
+
+
+def _are_numbers(names: Sequence[str]) -> bool:
+    return all(re.fullmatch(r"-?[0-9]+(\.[0-9]+)?", name) for name in names)
 
 
 def _infer_task(parts: list[NDArray[Any]]) -> str:
