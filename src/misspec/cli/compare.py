@@ -1,0 +1,202 @@
+"""``misspec compare``"""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from misspec._errors import InputError
+from misspec.cli._common import JobsOption, JsonOption, ReportOption, SchedulerOption, SeedOption, show, write_report
+from misspec.cli._problem import (
+    CheckpointOption,
+    ExperimentsOption,
+    ProcessOption,
+    ThresholdOption,
+    given,
+    number,
+    with_options,
+)
+
+Text = str | None
+Texts = list[str] | None
+
+
+def _option(metavar: str, text: str) -> Any:
+    return typer.Option(metavar=metavar, help=text)
+
+
+def command(
+    sources: Annotated[list[Path], typer.Argument(metavar="SOURCE...", help="See above.")],
+    model: Annotated[Texts, _option("NAME=FORMULA", "A rival formula; repeat for each.")] = None,
+    y: Annotated[Text, typer.Option("--y", metavar="COLUMN", help="The measured column.")] = None,
+    start: Annotated[Texts, _option("[MODEL.]P=VALUE", "Starting values, as in T=3,mu=0.")] = None,
+    bounds: Annotated[Texts, _option("[MODEL.]P=LOW:HIGH", "Bounds; either side may be empty.")] = None,
+    constant: Annotated[Texts, _option("[MODEL.]P=VALUE", "Values that are not fitted.")] = None,
+    prior: Annotated[Texts, _option("[MODEL.]P=PRIOR", "For --criteria, as in 'T=uniform(1,5)'.")] = None,
+    noise: Annotated[Texts, _option("[MODEL=]NAME", "gaussian (default), student-t, poisson or log-normal.")] = None,
+    sigma: Annotated[Texts, _option("[MODEL=]FORMULA", "The width of the noise; fitted if left out.")] = None,
+    df: Annotated[Texts, _option("[MODEL=]NUMBER", "Degrees of freedom of student-t. [default: 4]")] = None,
+    x: Annotated[Text, typer.Option("--x", metavar="COLUMN", help="The column to interleave and draw along.")] = None,
+    folds: Annotated[int | None, _option("K", "Parts that are held out in turn. [default: 10]")] = None,
+    split: Annotated[Text, _option("NAME", "interleaved (default) or blocks.")] = None,
+    test: Annotated[Text, _option("FILE", "A table to score, in place of folds.")] = None,
+    restarts: Annotated[int | None, _option("N", "Fits from other starting values. [default: 16]")] = None,
+    data: Annotated[Text, _option("DATA", "Data in place of those that the TOML file or the runs name.")] = None,
+    columns: Annotated[Text, _option("A,B,...", "Names for a table with no header.")] = None,
+    decimal: Annotated[Text, _option("MARK", "The table's decimal mark, if it is ambiguous.")] = None,
+    separator: Annotated[Text, _option("MARK", "The table's separator: a character, tab or space.")] = None,
+    sheet: Annotated[Text, _option("NAME", "The sheet of a workbook.")] = None,
+    simulated: Annotated[Path | None, _option("FILE", "The losses of data that the models simulated.")] = None,
+    variable: Annotated[Text, _option("NAME", "The log likelihood in posterior files.")] = None,
+    replicated: Annotated[Text, _option("NAME", "The log likelihood of replicated data in posterior files.")] = None,
+    groups: Annotated[Text, _option("COLUMN", "Labels of observations that depend on each other.")] = None,
+    c: Annotated[
+        Text, typer.Option("--c", metavar="C", help="A number, or auto to calibrate it. [default: 0.5]")
+    ] = None,
+    threshold: ThresholdOption = None,
+    process: ProcessOption = None,
+    n_paths: Annotated[int | None, _option("N", "Draws of each model's risk. [default: 4096]")] = None,
+    sensitivity: Annotated[
+        bool, typer.Option("--sensitivity", help="Also show where in c each rejection holds.")
+    ] = False,
+    criteria: Annotated[
+        bool, typer.Option("--criteria", help="Also show AIC, BIC, Bayes factors, MDL and elpd.")
+    ] = False,
+    evidence: Annotated[Text, _option("METHOD", "For --criteria: laplace (default) or nested.")] = None,
+    experiments: ExperimentsOption = None,
+    jobs: JobsOption = None,
+    scheduler: SchedulerOption = None,
+    checkpoint: CheckpointOption = None,
+    seed: SeedOption = 0,
+    as_json: JsonOption = False,
+    report: ReportOption = None,
+) -> None:
+    """Say which of several rival models can be ruled out.
+
+    \b
+    misspec compare MODELS.toml                              formulas fitted to a table
+    misspec compare DATA.csv --y COLUMN --model ... --start ...   the same, as options
+    misspec compare OBSERVED.csv --simulated SIMULATED.csv   losses, one column a model
+    misspec compare RUN RUN ...                              trained networks
+    misspec compare A.nc B.nc ...                            ArviZ files or CmdStan CSVs
+    """
+    formulas = given(model=model, y=y, start=start, bounds=bounds, constant=constant, prior=prior, noise=noise)
+    formulas |= given(sigma=sigma, df=df, x=x, folds=folds, split=split, test=test, restarts=restarts)
+    reading = given(
+        columns=None if columns is None else columns.split(","),
+        decimal=decimal,
+        separator=separator,
+        sheet=int(sheet) if sheet and sheet.isdecimal() else sheet,
+        groups=groups,
+    )
+    calibrating = given(experiments=experiments, jobs=jobs, scheduler=scheduler, checkpoint=checkpoint)
+    posterior = given(variable=variable, replicated=replicated)
+    classical = given(criteria=criteria or evidence is not None, evidence=evidence)
+    auto = c is not None and c.lower() == "auto"
+    rule = given(c=None if c is None else "auto" if auto else number(c, "--c"))
+    rule |= given(threshold=threshold, process=process, n_paths=n_paths)
+    every = formulas | reading | calibrating | posterior | classical | given(data=data, simulated=simulated)
+    every |= {"c auto": True} if auto else {}
+
+    def allow(form: str, *names: str) -> None:
+        if extra := [f"--{name}" for name in every if name not in names]:
+            raise InputError(f"{', '.join(extra)} cannot be used with {form}. See misspec compare --help.")
+
+    from misspec.selection._posterior_files import is_posterior_file
+
+    for source in sources:
+        if not source.exists():
+            raise InputError(f"{source}: there is no such file or folder. Check the path.")
+    if all(source.is_dir() for source in sources):
+        allow("run folders", "data")
+        from misspec.nn._run import compare_runs
+
+        results = {"verdict": compare_runs(sources, data=data, rng=seed, **rule)}
+    elif all(map(is_posterior_file, sources)):
+        allow("posterior files", *posterior, "criteria")
+        results = _posteriors(sources, posterior, rule, criteria, seed)
+    elif len(sources) > 1:
+        raise InputError(
+            f"Expected one TOML file or table, several run folders, or several posterior files, not "
+            f"{', '.join(map(str, sources))}. For losses, write: misspec compare OBSERVED --simulated SIMULATED"
+        )
+    elif simulated is not None:
+        allow("tables of losses", *reading, "simulated")
+        results = _losses(sources[0], simulated, reading, rule, seed)
+    else:
+        allow("formulas", *formulas, *reading, *calibrating, *classical, "data", "c auto")
+        results = _formulas(sources[0], formulas | reading | rule | given(data=data), calibrating, classical, seed)
+    _present(results, sensitivity=sensitivity, as_json=as_json, report=report)
+
+
+def _formulas(
+    source: Path, options: Mapping[str, Any], calibrating: Mapping[str, Any], classical: Mapping[str, Any], seed: int
+) -> dict[str, Any]:
+    from misspec._jobs import cluster
+    from misspec.curves._file import fit_fields, read_problem
+    from misspec.curves._fits import verdict
+
+    if source.suffix.lower() == ".toml":
+        fits = fit_fields(with_options(read_problem(source), options), source, seed)
+    elif "model" in options and "data" not in options:
+        fits = fit_fields(with_options({"data": source}, options), None, seed)
+    else:
+        raise InputError(
+            f"{source}: a table needs either --y and --model NAME=FORMULA, to fit formulas to it, or --simulated FILE, "
+            "if it holds losses. A file of models must end in .toml, and only it takes --data."
+        )
+    if calibrating and fits._defaults.compare.get("c") != "auto":
+        raise InputError(f"--{next(iter(calibrating))} concerns the calibration of c. Add --c auto, or leave it out.")
+    get = calibrating.get
+    with cluster(get("scheduler")):
+        running = given(n_experiments=get("experiments"), n_jobs=get("jobs"), checkpoint=get("checkpoint"))
+        comparison, calibration = verdict(fits, {}, seed, **running)
+    criteria = fits.criteria(rng=seed, **given(evidence=classical.get("evidence"))) if classical else None
+    return given(verdict=comparison, fits=fits, criteria=criteria, calibration=calibration)
+
+
+def _losses(
+    observed: Path, simulated: Path, reading: Mapping[str, Any], rule: Mapping[str, Any], seed: int
+) -> dict[str, Any]:
+    import warnings
+    from dataclasses import replace
+
+    import misspec
+    from misspec.data._losses import read_losses
+
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", misspec.MisspecWarning)
+        losses, groups = read_losses(observed, simulated, **reading)
+    result = misspec.compare(
+        {name: misspec.Losses(*pair) for name, pair in losses.items()}, groups=groups, rng=seed, **rule
+    )
+    return {"verdict": replace(result, warnings=(*(str(doubt.message) for doubt in caught), *result.warnings))}
+
+
+def _posteriors(
+    paths: list[Path], names: Mapping[str, Any], rule: Mapping[str, Any], criteria: bool, seed: int
+) -> dict[str, Any]:
+    import misspec
+    from misspec.selection._posterior_files import read_posteriors
+
+    posteriors = read_posteriors(paths, **names)
+    results: dict[str, Any] = {}
+    # The classical criteria need no replicated data, so they can stand alone.
+    if not criteria or all(posterior.replicated is not None for posterior in posteriors.values()):
+        results["verdict"] = misspec.compare(posteriors, rng=seed, **rule)
+    if criteria:
+        results["criteria"] = misspec.criteria(posteriors, rng=seed)
+    return results
+
+
+def _present(results: Mapping[str, Any], *, sensitivity: bool, as_json: bool, report: Path | None) -> None:
+    """Print the verdict and then whatever goes with it; in JSON, each of those is one more key."""
+    doubts = list(dict.fromkeys(doubt for result in results.values() for doubt in result.warnings))
+    printed = dict(results)
+    if sensitivity and "verdict" in results:
+        printed["sensitivity"] = results["verdict"].sensitivity()
+    fields = {key: result.to_dict() for key, result in printed.items()}
+    fields = fields.pop("verdict", {}) | fields | {"warnings": doubts}
+    show("\n\n".join(map(str, printed.values())), fields, as_json=as_json, warnings=doubts)
+    write_report(report, *results.values())

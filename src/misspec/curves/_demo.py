@@ -1,0 +1,68 @@
+"""Two simulated black-body spectra: one that tells three radiation laws apart, and one that cannot."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from misspec._checks import Seed
+from misspec.curves._curve import Curve
+from misspec.curves._fits import Fits, fit
+from misspec.selection import Comparison
+
+TEMPERATURE = 4000.0
+_WAVELENGTH, _RADIANCE = "wavelength (µm)", "radiance (kW/sr/m²/nm)"
+# 2hc² and hc/k, in the units of those two columns.
+_CONSTANTS = {"c1": 119.1043, "c2": 14387.77}
+_LAWS = {
+    "Planck": "c1 / wavelength**5 / expm1(c2 / (wavelength * T))",
+    "Wien": "c1 / wavelength**5 * exp(-c2 / (wavelength * T))",
+    "Rayleigh-Jeans": "c1 / c2 * T / wavelength**4",
+}
+
+
+@dataclass(frozen=True)
+class Instrument:
+    """A photon counter: ``gain`` counts for a unit of radiance, and an ``offset`` that no model knows of."""
+
+    name: str
+    shortest: float
+    longest: float
+    gain: float
+    offset: float
+    n_points: int
+
+    def measure(self, rng: np.random.Generator) -> pd.DataFrame:
+        wavelength = np.linspace(self.shortest, self.longest, self.n_points)
+        radiance = _CONSTANTS["c1"] / wavelength**5 / np.expm1(_CONSTANTS["c2"] / (wavelength * TEMPERATURE))
+        return pd.DataFrame(
+            {_WAVELENGTH: wavelength, _RADIANCE: rng.poisson(self.gain * radiance) / self.gain + self.offset}
+        )
+
+
+@dataclass(frozen=True)
+class Case:
+    title: str
+    fits: Fits
+    comparison: Comparison
+
+
+INSTRUMENTS = (
+    Instrument("Around the peak", 0.4, 4.0, gain=200, offset=0.0, n_points=400),
+    Instrument("Far in the infrared", 15.0, 30.0, gain=1e6, offset=1e-5, n_points=2000),
+)
+INTRODUCTION = (
+    f"The data are simulated: photon counts from a black body at {TEMPERATURE:.0f} K. Each law is fitted with "
+    "Gaussian noise of one width, so none of the three models is true."
+)
+
+
+def run_demo(rng: Seed) -> list[Case]:
+    curves = {name: Curve(law, y="radiance", start={"T": 3000}, constants=_CONSTANTS) for name, law in _LAWS.items()}
+    cases = []
+    for instrument, child in zip(INSTRUMENTS, np.random.default_rng(rng).spawn(len(INSTRUMENTS)), strict=True):
+        fits = fit(curves, instrument.measure(child), rng=child)
+        title = f"{instrument.name}, {instrument.shortest:g} to {instrument.longest:g} µm"
+        title += ", with a small offset in the detector" if instrument.offset else ""
+        cases.append(Case(title, fits, fits.compare(rng=child)))
+    return cases
