@@ -1,0 +1,160 @@
+"""A circuit with an observation model, as a candidate for `misspec.compare`."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import KW_ONLY, dataclass, field, replace
+from functools import lru_cache
+from typing import Any, Self
+
+import numpy as np
+
+from misspec._checks import Floats, Seed, finite_array, one_of, positive
+from misspec._errors import InputError, warn
+from misspec.neuro.pyloric._circuit import Circuit, checked_circuit
+from misspec.neuro.pyloric._integrate import DEFAULT_TOLERANCE, Integration, check_settings
+from misspec.neuro.pyloric._noise import OBSERVATION_NOISES, observation_noise
+from misspec.neuro.pyloric._recording import Recording, checked_recording
+
+_SHIFT_RESOLUTION = 0.1  # ms, well within the width of a spike
+
+
+@dataclass(frozen=True, eq=False)
+class CircuitModel:
+    """A candidate that explains a `Recording` as one cell's noise-free voltage V plus independent noise.
+
+    The loss of a sample y at time t is its negative log density in nats. With r = y − V(t + shift), that is
+    ln(√(2π) scale) + r²/2scale² for Gaussian noise, and ln(π scale) + ln(1 + r²/scale²) for Cauchy noise.
+
+    Attributes
+    ----------
+    circuit, cell
+        The circuit, and the name of the cell that was recorded.
+    noise
+        ``"gaussian"`` or ``"cauchy"``.
+    scale
+        Of the noise, in mV. Give it, or call `fit`.
+    shift
+        In ms: the circuit's time minus the recording's.
+    tolerance
+        As in `simulate`.
+    prior
+        A frozen SciPy distribution under ``"scale"``, for those of `misspec.criteria` that need one.
+    warnings
+        The doubts of `fit` about the recording.
+    """
+
+    circuit: Circuit
+    cell: str
+    _: KW_ONLY
+    noise: str = "gaussian"
+    scale: float | None = None
+    shift: float = 0.0
+    tolerance: float = DEFAULT_TOLERANCE
+    prior: Mapping[str, Any] = field(default_factory=dict)
+    warnings: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        one_of(self.cell, "cell", checked_circuit(self.circuit).cells)
+        one_of(self.noise, "noise", OBSERVATION_NOISES)
+        check_settings(None, self.tolerance)
+        finite_array(self.shift, "shift (ms)", ndim=0)
+        if self.scale is not None:
+            positive(self.scale, "scale (mV)")
+
+    def fit(self, data: Recording, *, shifts: tuple[float, float] | None = None) -> Self:
+        """The same model with the noise's scale at its maximum likelihood.
+
+        ``shifts`` is a range (low, high) in ms. The shift in it with the least squared error is found first, to
+        0.1 ms. A recording of your own needs this, with a range of one period or more after the circuit has settled.
+        """
+        doubts = warn(_unit_doubts(checked_recording(data)))
+        model = self if shifts is None else replace(self, shift=self._best_shift(data, shifts))
+        residuals = data.voltage - model.predict(data)
+        scale = math.sqrt(np.mean(residuals**2)) if self.noise == "gaussian" else _cauchy_scale(residuals)
+        if scale == 0:
+            raise InputError("The recording equals the circuit's own voltage, so no noise can be fitted. Give scale.")
+        return replace(model, scale=scale, warnings=doubts)
+
+    def predict(self, data: Recording) -> Floats:
+        """The noise-free voltage in mV at the recording's times."""
+        return self._voltage(checked_recording(data).time + self.shift)
+
+    def loss(self, data: Recording) -> Floats:
+        """The negative log density of each sample, in nats."""
+        scale = self.parameters["scale"]
+        squares = ((checked_recording(data).voltage - self.predict(data)) / scale) ** 2
+        if self.noise == "gaussian":
+            return math.log(math.sqrt(2 * math.pi) * scale) + squares / 2
+        return math.log(math.pi * scale) + np.log1p(squares)
+
+    def simulate(self, data: Recording, *, rng: Seed = None) -> Recording:
+        """A recording at the same times, drawn from this model."""
+        voltage = self.predict(data)
+        return Recording(data.time, voltage + observation_noise(self.noise, self.parameters["scale"], len(data), rng))
+
+    @property
+    def parameters(self) -> Mapping[str, float]:
+        """The noise's scale. The conductances and the shift count as given."""
+        if self.scale is None:
+            raise InputError("This CircuitModel has no noise scale yet. Use model.fit(recording), or give scale in mV.")
+        return {"scale": self.scale}
+
+    def with_parameters(self, values: Mapping[str, float]) -> Self:
+        return replace(self, scale=values["scale"])
+
+    def refit(self, data: Recording, *, rng: Seed = None) -> Self:
+        return self.fit(data)
+
+    def _voltage(self, times: Floats) -> Floats:
+        if times[0] < 0:
+            raise InputError(f"The shift puts the first sample at {times[0]:g} ms, before the circuit starts at 0.")
+        return _solution(self.circuit, self.cell, times.tobytes(), self.tolerance).copy()
+
+    def _best_shift(self, data: Recording, shifts: tuple[float, float]) -> float:
+        limits = finite_array(shifts, "shifts", ndim=1)
+        if len(limits) != 2 or limits[0] > limits[1]:
+            raise InputError(f"shifts must be a range (low, high) in ms, not {shifts!r}.")
+        n_shifts = int((limits[1] - limits[0]) / _SHIFT_RESOLUTION) + 1
+        places = np.rint((data.time - data.time[0]) / _SHIFT_RESOLUTION).astype(np.intp)
+        voltage = self._voltage(data.time[0] + limits[0] + np.arange(places[-1] + n_shifts) * _SHIFT_RESOLUTION)
+        size = 1 << len(voltage).bit_length()
+
+        def correlation(model: Floats, weights: Floats | None) -> Floats:
+            spectrum = np.fft.rfft(model, size) * np.fft.rfft(np.bincount(places, weights), size).conj()
+            return np.fft.irfft(spectrum, size)[:n_shifts]
+
+        # Σ(y − V)² at every shift at once, less the constant Σy².
+        errors = correlation(voltage**2, None) - 2 * correlation(voltage, data.voltage)
+        return float(limits[0] + errors.argmin() * _SHIFT_RESOLUTION)
+
+
+# A comparison asks for one solution many times, and a calibration thousands of times.
+@lru_cache(maxsize=16)
+def _solution(circuit: Circuit, cell: str, packed_times: bytes, tolerance: float) -> Floats:
+    times = np.frombuffer(packed_times)
+    run = Integration(circuit, times, tolerance=tolerance)
+    for _ in run.stretches(max(times[-1], _SHIFT_RESOLUTION)):
+        pass
+    return np.array(run.voltage[list(circuit.cells).index(cell)])
+
+
+def _cauchy_scale(residuals: Floats) -> float:
+    """The root γ of mean γ²/(γ² + r²) = 1/2, where the likelihood peaks."""
+    from scipy.optimize import brentq
+
+    sizes = np.abs(residuals)
+    if np.mean(sizes == 0) >= 0.5:
+        return 0.0
+    lowest, highest = math.log(sizes[sizes > 0].min() / len(sizes)), math.log(2 * sizes.max())
+    return math.exp(brentq(lambda log: np.mean(1 / (1 + (sizes / math.exp(log)) ** 2)) - 0.5, lowest, highest))
+
+
+def _unit_doubts(data: Recording) -> list[str]:
+    doubts = []
+    if (largest := np.abs(data.voltage).max()) < 1:
+        doubts.append(f"The recording never leaves ±{largest:.2g} mV. If it is in volts, multiply it by 1,000.")
+    if (typical := np.median(np.abs(data.voltage))) > 1000:
+        doubts.append(f"The recording's typical size is {typical:,.0f} mV. If it is in µV, divide it by 1,000.")
+    if len(data) > 1 and (interval := np.median(np.diff(data.time))) < 0.004:
+        doubts.append(f"The samples are {interval:.2g} ms apart. If the times are in seconds, multiply them by 1,000.")
+    return doubts
