@@ -1,0 +1,54 @@
+"""Stochastic networks: any PyTorch module with a posterior over its weights, trained by the ELBO or by regularised
+maximum likelihood."""
+
+from typing import TYPE_CHECKING
+
+from misspec._errors import require
+from misspec._lazy import lazy_members
+
+require("torch", "torch", "accelerate", "safetensors")
+
+if TYPE_CHECKING:
+    from misspec.nn._convert import stochastic
+    from misspec.nn._estimators import StochasticClassifier, StochasticRegressor
+    from misspec.nn._fit import DivergenceError, fit
+    from misspec.nn._model import StochasticModule, Weights
+    from misspec.nn._objectives import loss
+    from misspec.nn._predict import Classification, Regression, predict
+    from misspec.nn._recipe import Recipe
+    from misspec.nn._run import Run
+    from misspec.nn._saving import load, save
+    from misspec.nn._train import train
+
+__all__ = [
+    "Classification",
+    "DivergenceError",
+    "Recipe",
+    "Regression",
+    "Run",
+    "StochasticClassifier",
+    "StochasticModule",
+    "StochasticRegressor",
+    "Weights",
+    "fit",
+    "load",
+    "loss",
+    "predict",
+    "save",
+    "stochastic",
+    "train",
+]
+
+__getattr__ = lazy_members(
+    __name__,
+    {"stochastic": "_convert", "loss": "_objectives", "Recipe": "_recipe", "Run": "_run", "train": "_train"}
+    | dict.fromkeys(["StochasticClassifier", "StochasticRegressor"], "_estimators")
+    | dict.fromkeys(["DivergenceError", "fit"], "_fit")
+    | dict.fromkeys(["StochasticModule", "Weights"], "_model")
+    | dict.fromkeys(["Classification", "Regression", "predict"], "_predict")
+    | dict.fromkeys(["load", "save"], "_saving"),
+)
+
+
+def __dir__() -> list[str]:
+    return __all__

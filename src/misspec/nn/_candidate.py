@@ -1,0 +1,63 @@
+"""A network's predictive mixture: its loss for each example, and its own simulated targets."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from misspec._checks import Floats, Seed
+from misspec._errors import InputError
+from misspec.nn._batches import Batches
+from misspec.nn._model import StochasticModule
+from misspec.nn._objectives import log_mean_exp
+from misspec.nn._predict import output_chunks
+from misspec.nn._random import torch_generator
+
+SAMPLES = 100
+
+
+def pointwise_loss(
+    model: StochasticModule, data: Any, *, samples: int = SAMPLES, seed: int = 0, held: bool = False
+) -> Floats:
+    """The draws are fixed, so that `simulated` speaks of the very mixture that this scores."""
+    chunks = output_chunks(model, Batches(data, "data", labelled=True), samples=samples, rng=seed, held=held)
+    with torch.no_grad():
+        return torch.cat([-log_mean_exp(model.likelihood(outputs, targets)) for outputs, targets in chunks]).numpy()
+
+
+def simulated(
+    model: StochasticModule, data: Any, rng: Seed, *, samples: int = SAMPLES, seed: int = 0, held: bool = False
+) -> tuple[Any, NDArray[Any]]:
+    """Each example picks one of the draws, and takes a target from it."""
+    inputs = pair(data)[0]
+    generator = torch_generator(rng, torch.device("cpu"))
+    targets = []
+    for outputs, _ in output_chunks(
+        model, Batches(inputs, "data", labelled=False), samples=samples, rng=seed, held=held
+    ):
+        outputs = outputs if outputs.ndim > 1 else outputs[:, None]
+        count = outputs.shape[1]
+        picked = outputs[torch.randint(samples, (count,), generator=generator), torch.arange(count)]
+        with torch.no_grad():
+            targets.append(model.likelihood.sample(picked[None], generator)[0])
+    return inputs, torch.cat(targets).numpy()
+
+
+def pair(data: Any) -> tuple[Any, Any]:
+    if not isinstance(data, tuple | list) or len(data) != 2:
+        raise InputError(f"A network is compared on a pair (x, y), not on {type(data).__name__}.")
+    return data[0], data[1]
+
+
+def positions(labels: NDArray[Any], classes: Sequence[Any]) -> NDArray[np.int64]:
+    """The position of each label among the classes."""
+    known = {name: position for position, name in enumerate(classes)}
+    if labels.shape not in ((labels.size,), (labels.size, 1)):
+        raise InputError(f"y has shape {labels.shape}. Give one label for each example.")
+    given = labels.ravel().tolist()
+    for row, label in enumerate(given):
+        if label not in known:
+            raise InputError(f"y: the label in row {row} is {label!r}, which was not among the classes in training.")
+    return np.array([known[label] for label in given], dtype=np.int64)

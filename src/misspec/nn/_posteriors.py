@@ -1,0 +1,168 @@
+"""Gaussian posteriors over one layer's weight and bias. The means stay in the user's network; the spreads live here."""
+
+import functools
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+
+def member(module: nn.Module, path: str) -> object:
+    return functools.reduce(getattr, path.split("."), module) if path else module
+
+
+class Posterior(nn.Module):
+    """Independent Gaussians over a few tensors, with their prior N(centre, prior_std²).
+
+    ``names`` holds, for each tensor, every name under which the network knows it: tied weights have several.
+    Spreads are stored as logarithms, so that the KL needs no logarithm and stays finite when a variance underflows.
+    """
+
+    prior_std: Tensor
+
+    def __init__(self, names: Sequence[Sequence[str]], means: Sequence[Tensor], prior_std: float, centred: bool):
+        super().__init__()
+        self.names = [list(aliases) for aliases in names]
+        self.centred = centred
+        self.register_buffer("prior_std", precise(means[0].detach()).new_tensor(prior_std))
+        if centred:
+            for index, mean in enumerate(means):
+                self.register_buffer(f"prior_mean{index}", mean.detach().clone())
+
+    def means(self, network: nn.Module) -> list[Tensor]:
+        """Looked up at every use, so that a parameter that the user replaces takes effect."""
+        return [member(network, aliases[0]) for aliases in self.names]  # type: ignore[misc]
+
+    def log_stds(self) -> list[Tensor]:
+        raise NotImplementedError
+
+    def stds(self) -> list[Tensor]:
+        return [log_std.exp() for log_std in self.log_stds()]
+
+    def output_variance(self, inputs: Tensor) -> Tensor:
+        """The variance of each output of a linear layer with these weights, (rows, out)."""
+        raise NotImplementedError
+
+    def kl_by_tensor(self, network: nn.Module) -> list[Tensor]:
+        raise NotImplementedError
+
+    def centres(self, network: nn.Module) -> list[Tensor]:
+        return [
+            getattr(self, f"prior_mean{index}").clone() if self.centred else torch.zeros_like(mean)
+            for index, mean in enumerate(self.means(network))
+        ]
+
+    def _offsets(self, network: nn.Module) -> list[Tensor]:
+        means = [precise(mean) for mean in self.means(network)]
+        return [mean - getattr(self, f"prior_mean{i}") for i, mean in enumerate(means)] if self.centred else means
+
+    def kl_by_weight(self, network: nn.Module) -> list[Tensor]:
+        ratios = [2 * (precise(log_std) - self.prior_std.log()) for log_std in self.log_stds()]
+        return [
+            (ratio.expm1() - ratio + (offset / self.prior_std) ** 2) / 2
+            for offset, ratio in zip(self._offsets(network), ratios, strict=True)
+        ]
+
+
+class MeanField(Posterior):
+    """One deviation for each weight."""
+
+    def __init__(
+        self, names: Sequence[Sequence[str]], means: Sequence[Tensor], prior_std: float, centred: bool, init_std: float
+    ):
+        super().__init__(names, means, prior_std, centred)
+        self.log_std = nn.ParameterList(torch.full_like(mean, math.log(init_std)) for mean in means)
+
+    def log_stds(self) -> list[Tensor]:
+        return list(self.log_std)
+
+    def output_variance(self, inputs: Tensor) -> Tensor:
+        return functional.linear(inputs * inputs, *(_variance(log_std) for log_std in self.log_std))
+
+    def kl_by_tensor(self, network: nn.Module) -> list[Tensor]:
+        pairs = zip(self._offsets(network), self.log_std, strict=True)
+        return [_SummedKL.apply(offset, precise(log_std), self.prior_std) for offset, log_std in pairs]
+
+
+class MatrixNormal(Posterior):
+    """The deviation of a weight is that of its input times that of its output. The bias is one more input."""
+
+    def __init__(
+        self, names: Sequence[Sequence[str]], means: Sequence[Tensor], prior_std: float, centred: bool, init_std: float
+    ):
+        super().__init__(names, means, prior_std, centred)
+        weight, half = means[0], math.log(init_std) / 2
+        self.shapes = [tuple(mean.shape) for mean in means]
+        self.widths = [math.prod(shape[1:]) for shape in self.shapes]
+        self.log_std_in = nn.Parameter(weight.new_full((sum(self.widths),), half))
+        self.log_std_out = nn.Parameter(weight.new_full((len(weight),), half))
+
+    def log_stds(self) -> list[Tensor]:
+        parts = zip(self.log_std_in.split(self.widths), self.shapes, strict=True)
+        return [(self.log_std_out[:, None] + part).view(shape) for part, shape in parts]
+
+    def output_variance(self, inputs: Tensor) -> Tensor:
+        weight, *bias = _variance(self.log_std_in).split(self.widths)
+        return functional.linear(inputs * inputs, weight[None], *bias) * _variance(self.log_std_out)
+
+    def kl_by_tensor(self, network: nn.Module) -> list[Tensor]:
+        out = precise(self.log_std_out)
+        terms = []
+        for offset, part in zip(self._offsets(network), precise(self.log_std_in).split(self.widths), strict=True):
+            squares = _variance(out).sum() * _variance(part).sum() + (offset * offset).sum()
+            log_ratios = offset.numel() * (self.prior_std.log() - 0.5 - out.mean() - part.mean())
+            terms.append(squares / (2 * self.prior_std**2) + log_ratios)
+        return terms
+
+
+# A step is bound by passes over the weights as much as by its matrix products. The two functions below need half
+# the passes that autograd would make.
+
+
+class _Variance(torch.autograd.Function):
+    """exp(2 log_std)."""
+
+    @staticmethod
+    def forward(ctx: Any, log_std: Tensor) -> Tensor:
+        variance = _exp_twice(log_std)
+        ctx.save_for_backward(variance)
+        return variance
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> Tensor:
+        return torch.addcmul(grad.new_zeros(()), grad, *ctx.saved_tensors, value=2)
+
+
+class _SummedKL(torch.autograd.Function):
+    """Σ KL[N(offset, exp(2 log_std)) ‖ N(0, prior_std²)]."""
+
+    @staticmethod
+    def forward(ctx: Any, offset: Tensor, log_std: Tensor, prior_std: Tensor) -> Tensor:
+        variance, precision, flat = _exp_twice(log_std), prior_std**-2, offset.reshape(-1)
+        ctx.save_for_backward(offset, log_std, variance, precision)
+        return (variance.sum() + flat.dot(flat)) * precision / 2 + (len(flat) * (prior_std.log() - 0.5) - log_std.sum())
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor, None]:
+        offset, log_std, variance, precision = ctx.saved_tensors
+        if torch.is_grad_enabled():  # a second derivative is wanted
+            variance = _variance(log_std)
+        scale = grad * precision
+        return offset * scale, (variance * scale).sub_(grad), None
+
+
+def _variance(log_std: Tensor) -> Tensor:
+    variance: Tensor = _Variance.apply(log_std)
+    return variance
+
+
+def _exp_twice(values: Tensor) -> Tensor:
+    return (values * (2 / math.log(2))).exp2_()  # on a CPU, exp2 is twice as fast as exp
+
+
+def precise(values: Tensor) -> Tensor:
+    """A sum over a million weights overflows float16, and has three digits in bfloat16."""
+    return values if values.dtype in (torch.float32, torch.float64) else values.float()

@@ -1,0 +1,24 @@
+"""Choices made for the user: λ on validation data, and how long to train."""
+
+import math
+from collections.abc import Callable
+
+LADDER = (3.0, 1.0, 0.3, 0.1, 0.03, 0.01, 0.003, 0.001)
+_START = LADDER.index(0.1)
+_FEWEST_EPOCHS = 20
+
+
+def search_kl_weight(validation_nll: Callable[[float], float]) -> dict[float, float]:
+    """Walk the ladder from 0.1 until both neighbours of the best λ are worse. Returns the NLL of each λ tried."""
+    tried = {_START: validation_nll(LADDER[_START])}
+    while True:
+        best = min(tried, key=tried.__getitem__)
+        untried = [rung for rung in (best + 1, best - 1) if 0 <= rung < len(LADDER) and rung not in tried]
+        if not untried:
+            return {LADDER[rung]: tried[rung] for rung in sorted(tried)}
+        tried[untried[0]] = validation_nll(LADDER[untried[0]])
+
+
+def default_epochs(examples: int, batch_size: int, steps: int) -> int:
+    """At least 20, and enough for ``steps`` updates."""
+    return max(_FEWEST_EPOCHS, math.ceil(steps / math.ceil(examples / batch_size)))
