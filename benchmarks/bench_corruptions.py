@@ -1,6 +1,6 @@
 """The 75 corrupted sets beside imagecorruptions-imaug: agreement, speed and memory.
 
-python benchmarks/bench_corruptions.py [--data DATA] [--sheet FILE.png]
+python benchmarks/bench_corruptions.py [--data DATA] [--sheet FILE.jpg]
 """
 
 import argparse
@@ -88,7 +88,7 @@ def draw_sheet(image, path):
         left, top = index % 5 * (side + 4), index // 5 * (side + gap)
         sheet.paste(Image.fromarray(corrupt(image[None], name, 3, rng=1)[0]), (left, top + gap))
         ImageDraw.Draw(sheet).text((left, top + 2), name, fill="black")
-    sheet.save(path)
+    sheet.save(path, quality=88)
 
 
 def main():

@@ -27,7 +27,7 @@ def elastic(planes: Planes, rng: np.random.Generator, strength: float) -> Planes
 
 def displaced(planes: Planes, shifts: Planes) -> Planes:
     """Read each pixel bilinearly at its own shift (images, down and right, rows, columns), mirroring at the edges."""
-    count, channels, height, width = planes.shape
+    count, channels, _, width = planes.shape
     whole = np.floor(shifts)
     margin = int(abs(whole).max()) + 1
     padded = np.pad(planes.swapaxes(0, 1), [(0, 0), (0, 0), (margin, margin), (margin, margin)], mode="symmetric")

@@ -1,0 +1,98 @@
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from misspec import InputError, MisspecWarning
+from misspec.data import load
+
+PLANTS = pd.DataFrame(
+    {
+        "Height (cm)": np.arange(30) + 0.25,
+        "soil": ["sand", "clay"] * 15,
+        "species": ["oak", "ash", "elm"] * 10,
+        "leaves": np.arange(30) ** 2,
+    }
+)
+
+
+@pytest.fixture
+def csv(tmp_path):
+    def save(table, index=False, **options):
+        table.to_csv(tmp_path / "table.csv", index=index, **options)
+        return tmp_path / "table.csv"
+
+    return save
+
+
+def changed(column, row, value):
+    table = PLANTS.astype(object)
+    table.loc[row, column] = value
+    return table
+
+
+def test_text_becomes_indicators_and_classes(csv):
+    dataset = load(csv(PLANTS), target="Species")
+    rows = dataset.train.ids
+    assert dataset.classes == ("ash", "elm", "oak") and not dataset.has_images
+    assert np.array_equal(dataset.train.inputs, np.column_stack([rows + 0.25, rows % 2, 1 - rows % 2, rows**2]))
+    assert [dataset.classes[index] for index in dataset.train.targets] == PLANTS.species[rows].tolist()
+    assert load(csv(PLANTS, sep=";", decimal=","), target="species").train.digest() == dataset.train.digest()
+
+
+def test_regression_on_one_column_or_several(csv):
+    one = load(csv(PLANTS), target="height", ignore=["soil", "species"])
+    assert one.classes is None and np.array_equal(one.test.targets, one.test.ids + 0.25) and one.input_shape == (1,)
+    assert load(**one.recipe).test.digest() == one.test.digest()
+    assert load(csv(PLANTS), target=["height", "leaves"]).test.targets.shape == (6, 2)
+
+
+def test_new_rows_are_matched_by_name(csv):
+    layout = json.loads(json.dumps(load(csv(PLANTS), target="species").layout))
+    new = pd.DataFrame({"note": ["a", "b"], "LEAVES": [4, 5], "Soil": ["sand", "sand"], "height (cm)": [1.5, 2.5]})
+    for table in (new, new.assign(species=None)):
+        rows = load(csv(table), like=layout).test
+        assert rows.inputs.tolist() == [[1.5, 0, 1, 4], [2.5, 0, 1, 5]] and rows.targets is None
+    assert load(csv(new.assign(species="oak")), like=layout).test.targets.tolist() == [2, 2]
+    with pytest.raises(InputError, match="line 3, column 'soil': the model knows only 'clay', 'sand', not 'peat'"):
+        load(csv(new.assign(Soil=["sand", "peat"])), like=layout)
+    with pytest.raises(InputError, match="no column 'leaves'"):
+        load(csv(new.drop(columns="LEAVES")), like=layout)
+    with pytest.raises(InputError, match="is a table, but the model was trained on images"):
+        load(csv(new), like=load("digits").layout)
+
+
+def test_numeric_classes_match_however_they_are_written(csv):
+    layout = load(csv(PLANTS.assign(species=[1, 2, 5] * 10)), target="species").layout
+    assert load(csv(PLANTS[:2].assign(species=[5.0, 2.0])), like=layout).test.targets.tolist() == [2, 1]
+
+
+def test_row_names_are_no_input(csv):
+    with pytest.warns(MisspecWarning, match="left out as row names"):
+        assert load(csv(PLANTS, index=True), target="species").input_shape == (4,)
+
+
+@pytest.mark.parametrize(
+    ("table", "options", "message"),
+    [
+        (PLANTS, {}, "name the target column"),
+        (PLANTS, {"target": "specie"}, "Did you mean 'species'"),
+        (PLANTS, {"target": "species", "task": "regression"}, "line 2, column 'species'"),
+        (PLANTS[["leaves"]], {"target": "leaves"}, "no column left"),
+        (changed("leaves", 4, "many"), {"target": "species"}, "line 6, column 'leaves': 'many'"),
+        (changed("leaves", 4, "many"), {"target": "leaves"}, "line 6, column 'leaves': 'many'"),
+        (changed("leaves", 4, None), {"target": "species"}, "line 6, column 'leaves'.*missing"),
+        (changed("species", 4, None), {"target": "species"}, "line 6, column 'species'.*missing"),
+        (PLANTS.assign(tag=[f"p{i}" for i in range(30)]), {"target": "species"}, "'tag' is text with 30 .*--ignore"),
+    ],
+)
+def test_bad_tables_are_named(csv, table, options, message):
+    with pytest.raises(InputError, match=message):
+        load(csv(table), **options)
+
+
+def test_a_real_table_without_header(shared):
+    path = shared / "data/uci/yacht.txt"
+    train = load(path, target="column7").train
+    assert np.array_equal(np.column_stack([train.inputs, train.targets]), np.loadtxt(path)[train.ids])
