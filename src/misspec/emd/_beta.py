@@ -59,66 +59,67 @@ class BetaSampler:
     the process draws.
     """
 
-    def __init__(self, alpha: Floats, beta: Floats) -> None:
+    def __init__(self, alpha: Floats, beta: Floats, size: int) -> None:
         shapes = np.stack([alpha, beta])
         # Gamma(a) = Gamma(a + 1) U^(1/a) carries the method below shape 1.
-        self._lifted = [np.flatnonzero(side < 1) for side in shapes]
-        self._shapes = shapes
+        self._lifted = np.flatnonzero((shapes < 1).any(axis=0))
+        self._decay_rates = np.where(shapes < 1, 1 / shapes, 0)[:, self._lifted, None]
         self._scale = shapes + (shapes < 1) - 1 / 3
         self._spread = (1 / np.sqrt(9 * self._scale)).astype(np.float32)[..., None]
         self._squeeze = (2.0**32 / (108 * self._scale)).astype(np.float32)[..., None]
+        # Fresh arrays for every draw would cost more in page faults than the arithmetic does.
+        self._work = np.empty((5, 2, len(alpha), size), np.float32)
+        self._draws = np.empty((len(alpha), size))
 
-    def draw(self, size: int, rng: np.random.Generator) -> Floats:
-        """An array (distributions, size). ``rng`` must give 64 bits a word."""
-        gammas = self._unit_gammas(size, rng)
-        odds = (gammas[1] / gammas[0]) * (self._scale[1] / self._scale[0])[:, None]
-        if any(map(len, self._lifted)):
-            rows = np.union1d(*self._lifted)
-            exponent = np.zeros((len(rows), size))
-            for sign, shapes, lifted in zip((1, -1), self._shapes, self._lifted, strict=True):
-                decay = rng.standard_exponential((len(lifted), size))
-                exponent[np.searchsorted(rows, lifted)] += decay * (sign / shapes[lifted, None])
-            with np.errstate(over="ignore"):
-                odds[rows] *= np.exp(exponent)
+    def draw(self, rng: np.random.Generator) -> Floats:
+        """An array (distributions, size), which the next call overwrites. ``rng`` must give 64 bits a word."""
+        first, second = self._unit_gammas(rng)
+        second /= first
+        odds = self._draws
+        odds[...] = second
+        odds *= (self._scale[1] / self._scale[0])[:, None]
+        decay = rng.standard_exponential((2, len(self._lifted), odds.shape[1]), np.float32) * self._decay_rates
+        with np.errstate(over="ignore"):
+            odds[self._lifted] *= np.exp(decay[0] - decay[1])
         odds += 1
-        return np.asarray(np.reciprocal(odds, out=odds))
+        return np.divide(1, odds, out=odds)
 
-    def _unit_gammas(self, size: int, rng: np.random.Generator) -> NDArray[np.float32]:
+    def _unit_gammas(self, rng: np.random.Generator) -> NDArray[np.float32]:
         """Gamma draws divided by their scale, (2, distributions, size)."""
-        count = self._scale.shape[1]
-        words = np.asarray(rng.bit_generator.random_raw(2 * count * size)).view(np.uint32)
-        uniform = words.astype(np.float32).reshape(4, count, size)
-        normal, trial = _box_muller(uniform[0], uniform[1]), uniform[2:]
+        uniform, trial, normal, root, margin = self._work
+        words = np.asarray(rng.bit_generator.random_raw(trial.size)).view(np.uint32)
+        self._work[:2] = words.reshape(2, *trial.shape)
+        _box_muller(uniform[0], uniform[1], normal)
 
-        root = normal * self._spread
+        np.multiply(normal, self._spread, out=root)
         root += 1
         # A proposal z is rejected with a chance below z⁴ / (108 d min(1, root)); only those few get the exact test.
-        bound = np.square(normal, out=uniform[:2])
+        bound = np.square(normal, out=uniform)
         np.square(bound, out=bound)
         bound *= self._squeeze
-        doubtful = np.flatnonzero(np.minimum(root, 1) * trial <= bound)
+        np.minimum(root, 1, out=margin)
+        margin *= trial
+        doubtful = np.flatnonzero(margin <= bound)
         gammas: NDArray[np.float32] = np.square(root, out=bound)
         gammas *= root
 
-        scale = self._scale.ravel()[doubtful // size]
+        scale = self._scale.ravel()[doubtful // trial.shape[-1]]
         excess = np.maximum(normal.ravel()[doubtful] / np.sqrt(9 * scale), -1)
         with np.errstate(divide="ignore"):
-            log_acceptance = 3 * scale * (np.log1p(excess) - excess + excess**2 / 2 - excess**3 / 3)
+            log_acceptance = 3 * scale * (np.log1p(excess) - excess * (1 - excess * (1 / 2 - excess / 3)))
         rejected = trial.ravel()[doubtful] * 2.0**-32 <= -np.expm1(log_acceptance)
         gammas.ravel()[doubtful[rejected]] = rng.standard_gamma(scale[rejected] + 1 / 3) / scale[rejected]
         return gammas
 
 
-def _box_muller(radius: NDArray[np.float32], angle: NDArray[np.float32]) -> NDArray[np.float32]:
-    """Two normal arrays from two uniform on [0, 2³²], which it overwrites."""
+def _box_muller(radius: NDArray[np.float32], angle: NDArray[np.float32], normal: NDArray[np.float32]) -> None:
+    """Fill ``normal[0]`` and ``normal[1]`` from two arrays uniform on [0, 2³²], which are overwritten."""
     radius += 0.5
     radius *= 2.0**-32
     np.log(radius, out=radius)
     radius *= -2
     np.sqrt(radius, out=radius)
     angle *= 2 * np.pi * 2.0**-32
-    normal = np.empty((2, *radius.shape), np.float32)
     np.cos(angle, out=normal[0])
     np.sin(angle, out=normal[1])
     normal *= radius
-    return normal

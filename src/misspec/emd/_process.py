@@ -24,7 +24,7 @@ MAX_PATHS = 10**7
 _EXTREME_RATIO = 1e12
 _LEAST_VARIANCE, _MOST_VARIANCE = 1e-8, 1e4
 # Shares drawn at once: few enough to stay in the processor's cache.
-_BLOCK = 1 << 15
+_BLOCK = 1 << 16
 
 
 def checked_c(c: object) -> float:
@@ -36,6 +36,11 @@ def checked_c(c: object) -> float:
 
 def checked_paths(n_paths: object) -> int:
     return integer(n_paths, "n_paths", maximum=MAX_PATHS)
+
+
+def saturates(grid: Grid, c: float) -> bool:
+    """Whether the discrepancy is so large that some shares are all-or-nothing."""
+    return math.sqrt(2 * c) * float(grid.discrepancy[1:-1].max()) > math.sqrt(_MOST_VARIANCE)
 
 
 class Process:
@@ -51,6 +56,7 @@ class Process:
             variance = 2 * (math.sqrt(c) * grid.discrepancy[middle]) ** 2
             self._centre = np.where(left + right > 0, left / (left + right), 0.5)
         random = (ratio >= 1 / _EXTREME_RATIO) & (ratio <= _EXTREME_RATIO) & (variance >= _LEAST_VARIANCE)
+        self._fixed = np.flatnonzero(~random)
         self._coins = np.flatnonzero(random & (variance > _MOST_VARIANCE))
         self._betas = np.flatnonzero(random & (variance <= _MOST_VARIANCE))
         self._alpha, self._beta = solve_shapes(ratio[self._betas], variance[self._betas])
@@ -65,7 +71,7 @@ class Process:
         n_cells = self._grid.n_cells
         nodes = np.empty((n_cells + 1, n_paths))
         nodes[0], nodes[-1] = draw_ends(self._grid, self._c, n_paths, rng)
-        shares = np.hstack(list(self._share_blocks(n_paths, rng)))
+        shares = np.hstack([block.copy() for block in self._share_blocks(n_paths, rng)])
         for share, middle, half in zip(shares, *_splits(n_cells), strict=True):
             low, high = nodes[middle - half], nodes[middle + half]
             nodes[middle] = np.minimum(low + share * (high - low), high)
@@ -92,24 +98,27 @@ class Process:
         return end_moments(self._grid, self._c, float(mean[0]), float(variance[0]))
 
     def _share_blocks(self, n_paths: int, rng: np.random.Generator) -> Iterator[Floats]:
+        """Shares for a block of paths at a time. Each block overwrites the last."""
         # SFC64 is NumPy's fastest generator, and gives the 64 bits a word that the sampler needs whatever `rng` is.
         stream = np.random.Generator(np.random.SFC64(rng.integers(2**63, size=2)))
-        sampler = BetaSampler(self._alpha, self._beta)
-        width = max(_BLOCK // self._grid.n_cells, 1)
-        for done in range(0, n_paths, width):
-            size = min(width, n_paths - done)
-            shares = np.repeat(self._centre[:, None], size, axis=1)
-            shares[self._betas] = sampler.draw(size, stream)
+        size = min(max(_BLOCK // self._grid.n_cells, 1), n_paths)
+        sampler = BetaSampler(self._alpha, self._beta, size)
+        shares = np.empty((len(self._centre), size))
+        for done in range(0, n_paths, size):
+            shares[self._fixed] = self._centre[self._fixed, None]
+            shares[self._betas] = sampler.draw(stream)
             shares[self._coins] = stream.random((len(self._coins), size)) < self._centre[self._coins, None]
-            yield shares
+            yield shares[:, : n_paths - done]
 
     def _mean_height(self, shares: Floats) -> Floats:
         """W of the whole interval, for each column of ``shares``, which it overwrites."""
         height = self._grid.weights[:, None]
         for level in _levels_upward(self._grid.n_cells):
             left, right = height[0::2], height[1::2]
+            lever = left - right
+            lever += 1
             height = shares[level]
-            height *= 1 + left - right
+            height *= lever
             height += right
             height *= 0.5
         return height[0].copy()

@@ -6,7 +6,6 @@ from collections.abc import Iterable
 import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.ticker import FuncFormatter
 
 from misspec._checks import Floats, Seed, integer
 from misspec._errors import InputError
@@ -33,9 +32,12 @@ def risks(result: Comparison) -> Figure:
     origin = 0.0
     if 0 < _LINEAR_RANGE * width < reach:
         origin = best["risk"]
-        axes.set_xscale("symlog", linthresh=10.0 ** math.ceil(math.log10(width)), linscale=2)
-        axes.xaxis.get_major_locator().set_params(numticks=9)
-        axes.set_xlabel("Risk above the lowest mean loss (linear near 0, then logarithmic); lower is better")
+        first, last = math.ceil(math.log10(width)), math.floor(math.log10(reach))
+        axes.set_xscale("asinh", linear_width=10.0**first / 4)
+        powers = range(first, last + 1, (last - first) // 7 + 1)
+        axes.set_xticks([0, *(10.0**power for power in powers)], ["0", *(f"$10^{{{power}}}$" for power in powers)])
+        axes.minorticks_off()
+        axes.set_xlabel("Risk above the lowest mean loss; lower is better\n(linear near 0, then logarithmic)")
     else:
         axes.set_xlabel("Risk (expected loss per observation); lower is better")
 
@@ -120,8 +122,7 @@ def draw_sensitivity(result: Comparison, scan: Sensitivity) -> Figure:
     axes.axhspan(result.threshold, 1, color=GREY, alpha=0.15, linewidth=0, label="rejected")
     if result.c > 0:
         axes.axvline(result.c, color="black", linestyle=":", label=f"c = {c_text(result.c)}, as used")
-    axes.set_xscale("log", base=2)
-    axes.xaxis.set_major_formatter(FuncFormatter(lambda c, _: c_text(c)))
+    axes.set_xscale("log")
     axes.set(xlabel="c", ylabel="P(a rival does better)")
     figure.legend(loc="outside right upper", frameon=False)
     return figure

@@ -92,6 +92,7 @@ def choose(table: pd.DataFrame, threshold: float) -> tuple[float | None, str]:
             f"It is the smallest value tried at which no bin is significantly overconfident and at most "
             f"{worst.loc[c, 'wrong_bound']:.1%} of experiments reject wrongly (95% bound; {100 * allowed:g}% is "
             f"allowed). It decides {table['decided'].xs(c, level='c').mean():.0%} of comparisons."
+            + (" No smaller value was tried; one might qualify too." if c == worst.index[0] else "")
         )
 
     hopeful = worst[(worst["overconfident_bins"] == 0) & (worst["wrong_experiments"] < allowed)]

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from misspec._checks import Floats
+from misspec.emd._process import saturates
 from misspec.selection._losses import Scored
 from misspec.selection._reasons import listed
 from misspec.selection._rule import PairedTests, root_mean_square
@@ -43,10 +44,16 @@ def doubts_about(
             f"The verdict on {listed(unsure)} is within Monte Carlo error of the threshold, and could change with the "
             "seed. Draw more paths."
         )
-    n_kept = int((~tests.beats(probability, threshold).any(axis=0)).sum())
-    if n_kept >= _MANY_KEPT:
+    kept = ~tests.beats(probability, threshold).any(axis=0)
+    for model in np.flatnonzero(kept & significant.any(axis=0)):
+        if saturates(scored.grids[model], c):
+            yield (
+                f"Model {scored.names[model]!r} is kept only because its losses lie so far from its own predictions "
+                "that its risk could be almost anything. That is no support for it: check its noise level."
+            )
+    if kept.sum() >= _MANY_KEPT:
         yield (
-            f"{n_kept} models cannot be ruled out. Among so many, the lowest mean loss is partly chance and flatters "
+            f"{kept.sum()} models cannot be ruled out. Among so many, the lowest mean loss is partly chance and flatters "
             "the model that has it; do not select on it alone."
         )
 

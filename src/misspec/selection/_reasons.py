@@ -21,7 +21,7 @@ def explain(
     beating = np.flatnonzero(tests.beats(probability, threshold)[:, model])
     rival = int(beating[excess[beating].argmax()] if len(beating) else ahead[wins[ahead].argmax()])
     share = f"{names[rival]} does better in {percent(wins[rival])} of replications"
-    lead = f"its lead of {excess[rival]:.3g} ± {tests.error[model, rival]:.2g} per observation"
+    lead = f"its lead of {_rounded(excess[rival], 3)} ± {_rounded(tests.error[model, rival], 2)} per observation"
     p = _p_value(tests.p_value[model, rival])
     if len(beating):
         return f"{share}, and {lead} is not sampling error ({p}).", rival
@@ -40,6 +40,10 @@ def listed(names: Sequence[str], *, most: int = 6) -> str:
 
 def percent(share: float) -> str:
     return "over 99.9%" if share > 0.999 else f"{share:.1%}"
+
+
+def _rounded(value: float, digits: int) -> str:
+    return f"{float(f'{value:.{digits}g}'):,g}"
 
 
 def _p_value(p: float) -> str:

@@ -94,5 +94,4 @@ def describe_ranges(sensitivity: Sensitivity, name: str) -> str:
 
 
 def c_text(c: float) -> str:
-    """Small powers of two read best as fractions."""
-    return f"1/{1 / c:.0f}" if 1e-6 < c < 0.25 and np.log2(c).is_integer() else f"{c:g}"
+    return f"{c:.4g}"

@@ -1,0 +1,92 @@
+import io
+import json
+import socket
+
+import numpy as np
+import pandas as pd
+import pydantic
+import pytest
+import torch
+
+from misspec import InputError, _errors, _files, _jobs, _progress, _store
+
+
+def test_a_failed_write_leaves_the_old_file_and_no_litter(tmp_path):
+    path = tmp_path / "report.html"
+    path.write_text("old")
+    with pytest.raises(OSError, match=r"No space.*report\.html"), _files.replacing(path) as temporary:
+        temporary.write_text("half")
+        raise OSError(28, "No space left on device")
+    assert [entry.read_text() for entry in tmp_path.iterdir()] == ["old"]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+def test_settings_are_read_in_the_encodings_that_windows_saves(tmp_path, encoding):
+    (tmp_path / "a.toml").write_bytes('y = "température (°C)"\r\nnoise = "gaussian"\r\n'.encode(encoding))
+    assert _files.read_toml(tmp_path / "a.toml") == {"y": "température (°C)", "noise": "gaussian"}
+
+
+def test_bad_settings_name_the_file_and_the_place(tmp_path):
+    class Settings(pydantic.BaseModel, extra="forbid"):
+        folds: int = 5
+
+    (tmp_path / "a.toml").write_text("folds = 2\ny = intensity")
+    with pytest.raises(InputError, match=r"a\.toml.*line 2"):
+        _files.read_toml(tmp_path / "a.toml")
+    with pytest.raises(InputError, match=r"a\.toml: fold: no such setting"):
+        _files.validated(Settings, {"fold": 2}, "a.toml")
+
+
+def test_text_cannot_become_a_spreadsheet_formula():
+    table = pd.DataFrame({"=name": ["=1+1", "@x", "cat"], "value": [-1.5, 2, 3]})
+    assert _files.csv_text(table).splitlines() == ["'=name,value", "'=1+1,-1.5", "'@x,2.0", "cat,3.0"]
+
+
+def test_json_is_strict():
+    assert json.loads(_files.json_text({1: np.array([np.nan, 2]), "b": np.float32("inf")})) == {
+        "1": [None, 2],
+        "b": None,
+    }
+
+
+def test_stored_models_keep_tied_weights_and_refuse_overwriting_and_newer_formats(tmp_path):
+    weight = torch.arange(4.0)
+    _store.save_model(tmp_path, {"a": weight, "b": weight}, {"classes": ["x"]}, kind="net", version=2)
+    tensors, fields = _store.load_model(tmp_path, kind="net", version=3)
+    assert (tensors["b"].tolist(), fields["classes"], fields["format_version"]) == ([0, 1, 2, 3], ["x"], 2)
+    with pytest.raises(InputError, match="already holds"):
+        _store.save_model(tmp_path, {}, {}, kind="net", version=2)
+    with pytest.raises(InputError, match=r"format version 2.*Upgrade"):
+        _store.load_model(tmp_path, kind="net", version=1)
+    with pytest.raises(InputError, match="not a stored flow"):
+        _store.load_model(tmp_path, kind="flow", version=2)
+    (tmp_path / "weights.safetensors").write_bytes(b"cut off")
+    with pytest.raises(InputError, match="cannot be read"):
+        _store.load_model(tmp_path, kind="net", version=2)
+
+
+def test_a_missing_extra_gives_one_line_with_its_remedy():
+    with pytest.raises(ImportError, match=r'^This needs absent_module.*pip install "\.\[neuro\]"$'):
+        _errors.require("neuro", "numpy", "absent_module")
+
+
+@pytest.mark.parametrize("terminal", [True, False])
+def test_progress_shows_on_a_terminal_alone_and_markup_stays_text(monkeypatch, terminal):
+    screen = io.StringIO()
+    screen.isatty = lambda: terminal
+    monkeypatch.setattr("sys.stderr", screen)
+    monkeypatch.setenv("TERM", "xterm")
+    with _progress.progress("[red]outer", 2) as advance, _progress.progress("inner", 2):
+        advance()
+    assert ("[red]outer" in screen.getvalue()) == terminal
+    assert "inner" not in screen.getvalue()
+
+
+@pytest.mark.filterwarnings("ignore::ResourceWarning", "ignore::pytest.PytestUnraisableExceptionWarning")
+def test_a_scheduler_that_does_not_answer_is_named(monkeypatch):
+    monkeypatch.setattr(_jobs, "_CONNECT_SECONDS", 0.3)
+    with socket.socket() as unanswered:
+        unanswered.bind(("127.0.0.1", 0))
+        address = f"tcp://127.0.0.1:{unanswered.getsockname()[1]}"
+        with pytest.raises(InputError, match=f"No Dask scheduler answers at {address}"), _jobs.cluster(address):
+            pass
