@@ -21,7 +21,7 @@ PATHS, EXPERIMENTS = 128, 1024
 
 
 def their_experiment(seed, c):
-    """One experiment at one c. Every c costs emdcmp the same again, apart from the data, which cost nothing beside it."""
+    """One experiment at one c. Each further c costs emdcmp as much again; the data cost nothing beside that."""
     rng = np.random.default_rng(seed)
     replication = infrared(rng)
     for model in replication.candidates.values():

@@ -19,7 +19,7 @@ def blocks(page):
 
 
 @pytest.mark.filterwarnings("ignore::misspec.MisspecWarning")
-@pytest.mark.parametrize("page", filter(blocks, PAGES), ids=lambda page: page.name)
+@pytest.mark.parametrize("page", list(filter(blocks, PAGES)), ids=lambda page: page.name)
 def test_code_blocks_run(page, cli, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     module = types.ModuleType("manual")

@@ -43,7 +43,7 @@ def end_moments(grid: Grid, c: float, height_mean: float, height_variance: float
         cut = max(min(-room / end_sd, 40.0), -40.0) if end_sd else -40.0
         mass, edge = float(ndtr(-cut)), math.exp(-(cut**2) / 2) / math.sqrt(2 * math.pi)
         a, b, b_squared = z * start_sd / unit, edge * end_sd / unit, (mass + cut * edge) * (end_sd / unit) ** 2
-        return math.exp(-(z**2) / 2) * np.array([mass, a * mass, b, a * a * mass, a * b, b_squared])
+        return np.asarray(math.exp(-(z**2) / 2) * np.array([mass, a * mass, b, a * a * mass, a * b, b_squared]))
 
     if start_sd == 0:
         integrals = given_start(0.0)

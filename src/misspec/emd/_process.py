@@ -121,7 +121,7 @@ class Process:
             height *= lever
             height += right
             height *= 0.5
-        return height[0].copy()
+        return np.array(height[0])
 
 
 @cache

@@ -77,7 +77,7 @@ def compare(
     unit = "observations" if groups is None else "groups"
     explained = [explain(model, names, probability, tests, threshold, unit) for model in range(len(names))]
     rivals = {model: rival for model, (_, rival) in enumerate(explained) if rival is not None}
-    rejected = tests.beats(probability, threshold).any(axis=0)
+    rejected = np.asarray(tests.beats(probability, threshold).any(axis=0))
     # Paired differences rank the models more finely than their mean losses, which may share a large offset.
     order = np.argsort((tests.difference > 0).sum(axis=1), kind="stable")
     index = pd.Index(names, name="model")

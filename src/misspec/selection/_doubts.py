@@ -45,7 +45,7 @@ def doubts_about(
             "seed. Draw more paths."
         )
     kept = ~tests.beats(probability, threshold).any(axis=0)
-    for model in np.flatnonzero(kept & significant.any(axis=0)):
+    for model in np.flatnonzero(kept & significant.any(axis=0)).tolist():
         if saturates(scored.grids[model], c):
             yield (
                 f"Model {scored.names[model]!r} is kept only because its losses lie so far from its own predictions "
@@ -53,8 +53,8 @@ def doubts_about(
             )
     if kept.sum() >= _MANY_KEPT:
         yield (
-            f"{kept.sum()} models cannot be ruled out. Among so many, the lowest mean loss is partly chance and flatters "
-            "the model that has it; do not select on it alone."
+            f"{kept.sum()} models cannot be ruled out. Among so many, the lowest mean loss is partly chance and "
+            "flatters the model that has it; do not select on it alone."
         )
 
 

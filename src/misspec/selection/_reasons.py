@@ -15,7 +15,7 @@ def explain(
     wins, excess = probability[:, model], tests.difference[model]
     ahead = np.flatnonzero(excess > 0)
     if len(ahead) == 0:
-        twins = [names[other] for other in np.flatnonzero(excess == 0) if other != model]
+        twins = [names[other] for other in np.flatnonzero(excess == 0).tolist() if other != model]
         return (f"tied with {listed(twins)} for the lowest mean loss." if twins else "lowest mean loss."), None
 
     beating = np.flatnonzero(tests.beats(probability, threshold)[:, model])

@@ -1,5 +1,6 @@
 """The rejection rule: a model goes when a rival beats it across replications, and by more than sampling error."""
 
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -43,7 +44,7 @@ def paired_tests(scored: Scored) -> PairedTests:
     share = np.full(1, 1 / n_observed) if scored.groups is None else np.bincount(scored.groups) / n_observed
     difference, error, p_value = np.zeros((3, n_models, n_models))
     upper = np.triu_indices(n_models, 1)
-    for pair in zip(*upper, strict=True):
+    for pair in itertools.combinations(range(n_models), 2):
         units = scored.differences(*pair)
         total = units.sum()
         difference[pair], p_value[pair] = total / n_observed, sign_flip_p(units)
