@@ -6,10 +6,11 @@ import unicodedata
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from misspec._checks import Floats
 from misspec._errors import InputError
-from misspec.data._cells import is_missing, is_number, proven_marks, tidy
+from misspec.data._cells import is_missing, is_number, tidy
 
 
 def folded(name: object) -> str:
@@ -76,9 +77,9 @@ def finite_column(table: pd.DataFrame, name: str) -> Floats:
         bad = ~np.isfinite(values)
     else:
         cells = [tidy(str(cell)) for cell in column]
-        marks = proven_marks(cells)
-        mark = table.attrs.get("decimal") or ("," if marks == {","} else ".")
-        bad = np.array([not is_number(cell, mark) for cell in cells], dtype=bool)
+        # The cells to blame are those that the more usual decimal mark cannot read.
+        marks = table.attrs.get("decimal") or ".,"
+        bad = min((np.array([not is_number(cell, mark) for cell in cells], dtype=bool) for mark in marks), key=np.sum)
         if not bad.any():
             # Only a table made in memory gets here: `read_table` converts such a column.
             values = pd.to_numeric(pd.Series(cells), errors="coerce").to_numpy(dtype=np.float64)
@@ -88,7 +89,7 @@ def finite_column(table: pd.DataFrame, name: str) -> Floats:
     return values
 
 
-def label_column(table: pd.DataFrame, name: str) -> "np.typing.NDArray[np.generic]":
+def label_column(table: pd.DataFrame, name: str) -> NDArray[np.generic]:
     """The column as labels of any kind, of which none may be missing."""
     name = find_column(table, name)
     absent = np.flatnonzero(table[name].isna())
@@ -97,7 +98,7 @@ def label_column(table: pd.DataFrame, name: str) -> "np.typing.NDArray[np.generi
     return np.asarray(table[name])
 
 
-def _bad_cell_message(table: pd.DataFrame, name: str, positions: "np.typing.NDArray[np.intp]") -> str:
+def _bad_cell_message(table: pd.DataFrame, name: str, positions: NDArray[np.intp]) -> str:
     cell = table[name].iloc[positions[0]]
     if pd.isna(cell) or is_missing(str(cell)):
         fault = "the value is missing. Fill it in, or remove the row"

@@ -9,15 +9,17 @@ from dataclasses import dataclass
 import pandas as pd
 
 from misspec._errors import InputError
-from misspec.data._cells import is_missing, is_number
+from misspec.data._cells import is_number
 from misspec.data._layout import SAMPLE_ROWS, Row, usual_width
 
 SPACES = " "
+# Before 3.1, pandas by default reads 17 digits, leading zeros included.
+_EXACT_FLOATS = {"float_precision": "round_trip"} if re.match(r"2\.|3\.0\.", pd.__version__) else {}
 _BLANK = ' \t,;|"\xa0\x0c\x1a\ufeff'
 _SPREADSHEET_ERROR = re.compile(r"#(?:N/A|NV|[A-Z/0]+[!?]|#{3,}[,;\t])")
 _CLOSED_QUOTES = re.compile(r'(?:^|(?<=[,;\t|])) *"(?:[^"]|"")*+"')
 _OPEN_QUOTE = re.compile(r'(?:^|[,;\t|]) *"')
-_WORD = re.compile(r'"((?:[^"]|"")*+)"|([^ \t]+)')
+_WORD = re.compile(r'"((?:[^"]|"")*+)"(?![^ \t])|([^ \t]+)')
 
 
 @dataclass(frozen=True)
@@ -45,7 +47,7 @@ def split_lines(text: str, source: str) -> Lines:
     numbered = enumerate(lines[1:] if declared else lines, 2 if declared else 1)
     for number, line in numbered:
         content = line.lstrip(_BLANK)
-        if not content:
+        if not content or content.startswith("```"):
             gaps.add(number)
         elif content[0] == "#" and line.lstrip(' \t"')[0] == "#" and not _SPREADSHEET_ERROR.match(content):
             comments[number] = line
@@ -93,31 +95,37 @@ def find_separator(texts: Sequence[str], n_columns: int | None) -> str:
     if not options:
         return SPACES
     best = max(options, key=lambda separator: _digits_in_numbers(options[separator]))
-    rows, words = options[best], [split(text, SPACES) for text in sample]
-    width = usual_width(rows)
-    data = [i for i, row in enumerate(rows) if any(map(is_number, row[:20] + words[i][:20]))][-30:]
-    data = data[len(data) // 4 :]
-    if best == "," and data:
-        if n_columns is None:
-            heads = [split(text, ",") for text in texts[:60]]
-            explained = any(len(row) == width and not all(map(is_number, row)) and _is_text(row) for row in heads)
-        else:
-            explained = n_columns == width
-        decimals = all(is_number(word, ",") for i in data for word in words[i] if "," in word)
-        if decimals and not explained and not any('"' in sample[i] for i in data):
-            headed = not any(map(is_number, words[0] + rows[0]))
-            if headed or n_columns or len(words[-1]) > 1 or any(re.search(r",0\d", sample[i]) for i in data):
-                return SPACES
-    if best == "\t" and data and len({len(words[i]) for i in data}) == 1:
-        ragged = len({len(rows[i]) for i in data}) > 1
-        crowded = any(cell and not is_number(cell) for i in data for cell in rows[i])
-        if (ragged or crowded) and all(is_number(word) for i in data for word in words[i]):
-            return SPACES
-    return best
+    with_numbers = [
+        text for text in sample[-40:] if any(map(is_number, split(text, best)[:20] + split(text, SPACES)[:20]))
+    ]
+    # The first of them may still be a title.
+    data = with_numbers[len(with_numbers) // 4 :]
+    if data and best == "," and _commas_are_decimal(texts[:60], data, usual_width(options[best]), n_columns):
+        return SPACES
+    return SPACES if data and best == "\t" and _tabs_only_align(data) else best
 
 
-def _is_text(cells: list[str]) -> bool:
-    return any(char.isalpha() for cell in cells if not (is_number(cell) or is_missing(cell)) for char in cell[:1])
+def _commas_are_decimal(first_lines: Sequence[str], data: list[str], width: int, n_columns: int | None) -> bool:
+    """Whether "0,25" is one number rather than two: only if nothing gives names to two columns."""
+    words = [split(text, SPACES) for text in data]
+    if not all(is_number(word, ",") for row in words for word in row if "," in word):
+        return False
+    if any(len(row) > 1 for row in words):
+        return True
+    if n_columns is not None:
+        return n_columns != width
+    heads = [split(text, ",") for text in first_lines]
+    if any(len(row) == width and any(cell[:1].isalpha() and not is_number(cell) for cell in row) for row in heads):
+        return False
+    return not any(map(is_number, heads[0])) or any(re.search(r",0\d", text) for text in data)
+
+
+def _tabs_only_align(data: list[str]) -> bool:
+    """Whether numbers are padded with several tabs, or with tabs and spaces, so that tabs do not count the cells."""
+    words, cells = ([split(text, separator) for text in data] for separator in (SPACES, "\t"))
+    if len(set(map(len, words))) > 1 or not all(is_number(word) for row in words for word in row):
+        return False
+    return len(set(map(len, cells))) > 1 or any(cell and not is_number(cell) for row in cells for cell in row)
 
 
 def _digits_in_numbers(rows: list[list[str]]) -> int:
@@ -148,12 +156,12 @@ def read_body(
             index_col=False,
             dtype=None if mark else object,
             decimal=mark or ".",
-            float_precision="round_trip",
             keep_default_na=False,
             na_values=[""],
             skipinitialspace=True,
             skip_blank_lines=False,
             low_memory=False,
+            **_EXACT_FLOATS,
         )
     except pd.errors.ParserError:
         table = None

@@ -37,6 +37,16 @@ class Layout:
     header: Row | None
     start: int
     width: int
+    # The first line above the header that could pass for data.
+    doubtful_line: int | None = None
+
+    def doubts(self, source: str) -> list[str]:
+        if self.header is None or self.doubtful_line is None:
+            return []
+        return [
+            f"{source}: the table is read from the header on line {self.header.line}, and line {self.doubtful_line} "
+            "is taken for a note. Start notes with #, and keep one table to a file."
+        ]
 
 
 def usual_width(rows: Sequence[list[str]]) -> int:
@@ -63,7 +73,7 @@ def find_layout(rows: Sequence[Row], *, aligned: bool, named: bool) -> Layout:
 
     def is_clean(row: Row) -> bool:
         cells = [row.cells[j] for j in numeric if j < len(row.cells)]
-        fits = len(row.cells) == width or not aligned
+        fits = len(row.cells) == width or (not aligned and len(cells) == len(numeric))
         return fits and all(is_number(cell) or is_missing(cell) for cell in cells) and numbers(row) > 0
 
     def is_damaged(row: Row) -> bool:
@@ -83,10 +93,9 @@ def find_layout(rows: Sequence[Row], *, aligned: bool, named: bool) -> Layout:
     # Lines such as "Temperature, 23.5" above the header look like data, but an empty line sets them apart.
     for i in range(first + 1, min(first + 30, len(rows) - 1)):
         if rows[i].after_gap and rows[i].filled >= len(used) and not is_damaged(rows[i]) and is_clean(rows[i + 1]):
-            if len(used) > 1 and not numbers(rows[0]) and rows[0].cells == rows[i].cells:
-                break
-            if len(used) > 1 and not any(is_number(row.cells[0]) for row in rows[:i]):
-                first = i + 1
+            repeated = any(row.cells == rows[i].cells for row in rows[:i])
+            if len(used) > 1 and not repeated and not any(is_number(row.cells[0]) for row in rows[:i]):
+                return Layout(rows[i], i + 1, width, doubtful_line=rows[first].line)
             break
 
     start = first
@@ -101,7 +110,8 @@ def find_layout(rows: Sequence[Row], *, aligned: bool, named: bool) -> Layout:
             return Layout(above, start, width)
     # Names may be numbers, as in "time,400,500", or ",0,1" from pandas.
     from_pandas = top_row.cells[:2] == ["", "0"] and all(row.cells[0] for row in rows[start + 1 :])
-    if (from_pandas or (start < first and numbers(top_row))) and not (named and is_number(top_row.cells[0])):
+    worded = start < first and numbers(top_row) and not all(is_number(c) or is_missing(c) for c in top_row.cells)
+    if (from_pandas or worded) and not (named and is_number(top_row.cells[0])):
         return Layout(top_row, start + 1, width)
     return Layout(None, start, width)
 

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
@@ -70,7 +69,7 @@ def _without_row_names(table: pd.DataFrame) -> pd.DataFrame:
     while table.shape[1] > 1:
         first = table.iloc[:, 0]
         if first.dtype.kind == "i":
-            row_names = folded(first.name) in _ROW_NAMES and len(first) > 2 and bool((np.diff(first) > 0).all())
+            row_names = folded(first.name) in _ROW_NAMES and first.is_unique
         else:
             row_names = first.is_unique and bool(pd.to_numeric(first, errors="coerce").isna().all())
             row_names = row_names and first.dtype.kind == "O" and folded(first.name) in _ROW_NAMES | {"name", "label"}

@@ -68,7 +68,7 @@ def read_table(
     if Path(path).suffix.lower() in _sheet.SUFFIXES:
         name, cells = _sheet.read_sheet(Path(path), sheet)
         source, likely = f"{path}, sheet {name!r}", None
-        table, header = _from_sheet(cells, source, given)
+        table, header = _from_sheet(cells, source, given, doubts)
     elif sheet is not None:
         raise InputError(f"{path}: this is not a workbook, so it has no sheet {sheet!r}. Leave out the option sheet.")
     else:
@@ -99,7 +99,7 @@ def _find_separator(lines: Lines, source: str, given: list[str] | None) -> str:
 
 
 def _from_sheet(
-    cells: dict[int, list[object]], source: str, given: list[str] | None
+    cells: dict[int, list[object]], source: str, given: list[str] | None, doubts: list[str]
 ) -> tuple[pd.DataFrame, Row | None]:
     lines = [line for line, row in cells.items() if not str(row[0]).startswith("# ")]
     if not lines:
@@ -109,6 +109,7 @@ def _from_sheet(
         return [Row(line, [str(cell) for cell in cells[line]], line - 1 not in cells) for line in chosen]
 
     layout = find_layout(rows(lines[:SAMPLE_ROWS]), aligned=False, named=given is not None)
+    doubts += layout.doubts(source)
     lines = lines[layout.start :]
     lines = lines[: len(lines) - _count_footnotes(rows(lines[-20:]))]
     if not lines:
@@ -124,6 +125,7 @@ def _from_text(
         raise _no_rows(source)
     rows = lines.rows(separator)
     layout = find_layout(rows, aligned=separator == SPACES, named=given is not None)
+    doubts += layout.doubts(source)
     stop = len(lines.texts)
     stop -= _count_footnotes(lines.rows(separator, max(layout.start, stop - 20), stop))
     if layout.start >= stop:
