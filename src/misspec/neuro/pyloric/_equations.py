@@ -54,7 +54,7 @@ def kinetics(v: Floats, variant: Variant) -> tuple[Floats, Floats]:
     """The steady state and time constant of each gate, along a new last axis. m_kca lacks its factor Ca/(Ca + 3)."""
 
     def sigmoid(shift: float, slope: float) -> Floats:
-        return 1 / (1 + np.exp((v + shift) / slope))
+        return np.asarray(1 / (1 + np.exp((v + shift) / slope)))
 
     released = sigmoid(-variant.release_threshold, -variant.release_slope)
     # Not 1 - released, which rounds to zero during a spike.

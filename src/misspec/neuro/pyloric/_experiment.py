@@ -147,14 +147,18 @@ class LPExperiment:
     @classmethod
     def published(cls, *, block: float | None = None, variant: str = "rl") -> dict[str, "LPExperiment"]:
         """The paper's 48 distributions, under names such as ``"AB weak short low gaussian"``."""
-        factors = {
-            "pair": ("AB", "AD", "CD"),
-            "input_strength": ("weak", "strong"),
-            "correlation": _CORRELATIONS,
-            "noise_level": _NOISE_LEVELS,
-            "noise": OBSERVATION_NOISES,
-        }
+        grid = itertools.product(
+            ("AB", "AD", "CD"), ("weak", "strong"), _CORRELATIONS, _NOISE_LEVELS, OBSERVATION_NOISES
+        )
         return {
-            " ".join(levels): cls(**dict(zip(factors, levels, strict=True)), block=block, variant=variant)
-            for levels in itertools.product(*factors.values())
+            f"{pair} {strength} {correlation} {level} {noise}": cls(
+                pair=pair,
+                input_strength=strength,
+                correlation=correlation,
+                noise_level=level,
+                noise=noise,
+                block=block,
+                variant=variant,
+            )
+            for pair, strength, correlation, level, noise in grid
         }

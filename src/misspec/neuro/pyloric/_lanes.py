@@ -79,13 +79,14 @@ def with_lane(_: Any, vector: Any, value: Any, index: Any) -> Any:
 
 
 def _define(operation: Callable[..., Any], instruction: str) -> None:
-    @_numba.type_callable(operation)
     def infer(context: Any) -> Any:
         return lambda left, right: _lanes if left == right == _lanes else None
 
-    @_numba.lower_builtin(operation, _Lanes, _Lanes)
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return getattr(builder, instruction)(*arguments, flags=("contract",))
+
+    _numba.type_callable(operation)(infer)
+    _numba.lower_builtin(operation, _Lanes, _Lanes)(emit)
 
 
 _define(operator.add, "fadd")

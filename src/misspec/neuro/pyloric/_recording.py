@@ -37,7 +37,8 @@ class Recording:
 
     def blocks(self, duration: float) -> NDArray[np.int64]:
         """A label for each sample that changes every ``duration`` ms, for the ``groups`` of `misspec.compare`."""
-        return ((self.time - self.time[0]) // positive(duration, "The duration of a block (ms)")).astype(np.int64)
+        length = positive(duration, "The duration of a block (ms)")
+        return np.asarray((self.time - self.time[0]) // length, dtype=np.int64)
 
 
 def checked_recording(data: object) -> Recording:

@@ -32,7 +32,7 @@ class Rhythm(NamedTuple):
 
 
 class _Bursts(NamedTuple):
-    """Bursts between two long intervals, so that none is cut off. ``starts`` also holds that of the one after."""
+    """The bursts that follow a long interval. The last may be cut off, and does not count in the mean ``spikes``."""
 
     starts: Floats
     ends: Floats
@@ -43,7 +43,7 @@ def rhythm(spikes: Mapping[str, Floats], start: float, stop: float) -> Rhythm:
     """Summarise the spikes that fell from ``start`` to ``stop``."""
     activities = {cell: _activity(times, start, stop) for cell, times in spikes.items()}
     found = {cell: _bursts(times) for cell, times in spikes.items() if activities[cell] == "bursting"}
-    bursts = {cell: its for cell, its in found.items() if len(its.ends)}
+    bursts = {cell: its for cell, its in found.items() if len(its.starts) > 1}
     pacemaker = PYLORIC_CELLS[0] if PYLORIC_CELLS[0] in spikes else next(iter(spikes))
     cycles = bursts[pacemaker].starts if pacemaker in bursts else np.empty(0)
 
@@ -54,11 +54,11 @@ def rhythm(spikes: Mapping[str, Floats], start: float, stop: float) -> Rhythm:
             summary = summary._replace(period=_mean_interval(times))
         elif cell in bursts:
             starts, ends, count = bursts[cell]
-            period, duration = _mean_interval(starts), float(np.mean(ends - starts[:-1]))
+            period, duration = _mean_interval(starts), float(np.mean((ends - starts)[:-1]))
             phase = _phase(starts, cycles)
             end_phase = phase + duration / _mean_interval(cycles) if len(cycles) else math.nan
             summary = CellSummary(
-                "bursting", len(times), len(ends), period, count, duration, duration / period, phase, end_phase
+                "bursting", len(times), len(ends) - 1, period, count, duration, duration / period, phase, end_phase
             )
         cells[cell] = summary
     trio = [bursts[cell] for cell in PYLORIC_CELLS if cell in bursts]
@@ -81,7 +81,8 @@ def _activity(times: Floats, start: float, stop: float) -> str:
 def _bursts(times: Floats) -> _Bursts:
     intervals = np.diff(times)
     firsts = np.flatnonzero(intervals > intervals.max() / 2) + 1
-    return _Bursts(times[firsts], times[firsts[1:] - 1], (firsts[-1] - firsts[0]) / max(len(firsts) - 1, 1))
+    lasts = np.append(firsts[1:], len(times)) - 1
+    return _Bursts(times[firsts], times[lasts], (firsts[-1] - firsts[0]) / max(len(firsts) - 1, 1))
 
 
 def _mean_interval(times: Floats) -> float:
@@ -100,16 +101,14 @@ def _phase(events: Floats, cycles: Floats) -> float:
 
 def _in_pyloric_order(pacemaker: _Bursts, lp: _Bursts, py: _Bursts) -> bool:
     """Whether each cycle holds one burst of each cell, with LP after AB/PD has ended and PY later than LP."""
-    # A burst's end is known only once the next has begun, so the last cycle may be of no use.
     cycles = pacemaker.starts
-    edges = cycles if min(lp.starts[-1], py.starts[-1]) >= cycles[-1] else cycles[:-1]
-    if len(edges) < 3:
+    if len(cycles) < 3:
         return False
     chosen = []
     for follower in (lp, py):
-        places = np.searchsorted(follower.starts, edges)
-        if (np.diff(places) != 1).any() or places[-1] > len(follower.ends):
+        places = np.searchsorted(follower.starts, cycles)
+        if (np.diff(places) != 1).any():
             return False
         chosen.append((follower.starts[places[:-1]], follower.ends[places[:-1]]))
     (lp_starts, lp_ends), (py_starts, py_ends) = chosen
-    return bool(((pacemaker.ends[: len(lp_starts)] < lp_starts) & (lp_starts < py_starts) & (lp_ends < py_ends)).all())
+    return bool(((pacemaker.ends[:-1] < lp_starts) & (lp_starts < py_starts) & (lp_ends < py_ends)).all())
