@@ -7,8 +7,9 @@ import pytest
 
 from misspec.curves import Curve
 
-PROBLEMS = """Bennett5 BoxBOD Chwirut1 Chwirut2 DanWood ENSO Eckerle4 Gauss1 Gauss2 Gauss3 Hahn1 Kirby2 Lanczos1 Lanczos2
-Lanczos3 MGH09 MGH10 MGH17 Misra1a Misra1b Misra1c Misra1d Nelson Rat42 Rat43 Roszman1 Thurber""".split()  # noqa: SIM905
+PROBLEMS = """Bennett5 BoxBOD Chwirut1 Chwirut2 DanWood ENSO Eckerle4 Gauss1 Gauss2 Gauss3 Hahn1 Kirby2 Lanczos1
+Lanczos2 Lanczos3 MGH09 MGH10 MGH17 Misra1a Misra1b Misra1c Misra1d Nelson Rat42
+Rat43 Roszman1 Thurber""".split()  # noqa: SIM905
 
 
 def read_problem(path, start):
@@ -42,7 +43,7 @@ def test_certified_values_from_the_second_start(shared, problem, restarts):
     assert {name: fit.errors[name] for name in errors} == pytest.approx(errors, rel=10.0**-digits, abs=0)
 
 
-@pytest.mark.filterwarnings("ignore:A restart found")
+@pytest.mark.filterwarnings("ignore:A restart beat")
 @pytest.mark.parametrize("problem", PROBLEMS)
 def test_certified_likelihood_from_the_far_start(shared, problem):
     curve, data, values, _ = read_problem(shared / f"data/nist_strd/{problem}.dat", start=0)

@@ -329,28 +329,28 @@ def fit_all_rows(
 
 def _doubts(fit: Fit, rows: Rows, restarted: bool) -> Iterator[str]:
     model = fit.curve._model
-    if not fit.converged:
+    if model.fitted_sigma and fit.parameters[model.fitted_sigma] <= 100 * model.rounding(rows.y):
+        yield "The curve passes through the points, so its fitted sigma is mere rounding error. Give sigma a value."
+    elif not fit.converged:
         yield "The fit did not converge, so the model may look worse than it is. Try other starting values, or bounds."
     elif restarted:
-        yield f"A restart found a better fit than the starting values led to: {fit}. If that makes no sense, set bounds."
+        yield f"A restart beat the fit from the starting values, with {fit}. If that makes no sense, set bounds."
     on_bound = [name for name, value in fit.parameters.items() if value in model.bounds[name]]
     for name in on_bound:
         yield f"{name} ended on its bound, {fit.parameters[name]:g}, and has no standard error."
     if loose := [name for name, error in fit.errors.items() if math.isnan(error) and name not in on_bound]:
-        yield f"The data do not determine {', '.join(loose)}: other values fit as well. Drop one, or make it a constant."
-    if model.fitted_sigma and fit.parameters[model.fitted_sigma] <= 100 * model.rounding(rows.y):
-        yield "The curve passes through every point, so its fitted sigma is mere rounding error. Give sigma a value."
+        yield f"The data do not determine {', '.join(loose)}: other values fit as well. Fix or drop a parameter."
 
 
 def with_error(value: float, error: float) -> str:
     """A value, rounded to the second digit of its standard error."""
-    if not (0 < error < math.inf and math.isfinite(value)):
-        return f"{value:.6g}"
+    if not (1e-300 < error < math.inf and abs(value) < 1e14 * error):
+        return f"{value:.8g}"
     last = math.floor(math.log10(error)) - 1
     first = math.floor(math.log10(max(abs(value), error)))
     if -4 <= first <= 5 and last >= -12:
         return f"{value:.{max(-last, 0)}f} ± {error:.{max(-last, 0)}f}"
-    digits = min(first - last, 15)
+    digits = first - last
     return f"({value / 10.0**first:.{digits}f} ± {error / 10.0**first:.{digits}f})e{first}"
 
 

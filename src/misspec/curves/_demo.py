@@ -48,7 +48,7 @@ class Case:
 
 
 INSTRUMENTS = (
-    Instrument("Around the peak", 0.4, 4.0, gain=200, offset=0.0, n_points=400),
+    Instrument("Around the peak", 0.4, 4.0, gain=1000, offset=0.0, n_points=400),
     Instrument("Far in the infrared", 15.0, 30.0, gain=1e6, offset=1e-5, n_points=2000),
 )
 INTRODUCTION = (
@@ -58,7 +58,10 @@ INTRODUCTION = (
 
 
 def run_demo(rng: Seed) -> list[Case]:
-    curves = {name: Curve(law, y="radiance", start={"T": 3000}, constants=_CONSTANTS) for name, law in _LAWS.items()}
+    curves = {
+        name: Curve(law, y="radiance", start={"T": 3000}, bounds={"T": (1, None)}, constants=_CONSTANTS)
+        for name, law in _LAWS.items()
+    }
     cases = []
     for instrument, child in zip(INSTRUMENTS, np.random.default_rng(rng).spawn(len(INSTRUMENTS)), strict=True):
         fits = fit(curves, instrument.measure(child), rng=child)

@@ -16,8 +16,6 @@ from misspec.curves._noise import Noise
 
 Mask: TypeAlias = NDArray[np.bool_]
 
-# Directions weaker than this share of the strongest are lost in the error of the finite differences.
-_RANK_CUTOFF = 1e-8
 _DAMPING_FACTORS = np.array([1e-4, 1e-2, 0.2, 1.0, 10.0, 1e3])
 _PLAIN_STEPS = 4
 _ELEMENTS_AT_ONCE = 1_000_000
@@ -83,10 +81,20 @@ class Optima(NamedTuple):
     blur: Floats
 
 
+class _Slopes(NamedTuple):
+    """Directions weaker than ``cutoff`` times the strongest are lost in the Jacobian's error."""
+
+    jacobian: Floats
+    cutoff: Floats
+    blur: Floats
+    next_spacing: Floats
+
+
 def descend(likelihood: Likelihood, starts: Floats, used: Mask, *, tolerance: float, max_steps: int) -> Optima:
     """Minimise the loss from each of ``starts`` (fits, k) on its ``used`` rows (fits, n).
 
-    A fit has converged when a full step promises less than ``tolerance`` nats.
+    A fit has converged when a full step promises less than ``tolerance`` nats, times its mean squared residual
+    if that is above 1: the data place a model that misses them no more finely than that.
     """
     size = max(1, _ELEMENTS_AT_ONCE // (likelihood.y.size * 2 * (starts.shape[1] + len(_DAMPING_FACTORS))))
     parts = [
@@ -107,15 +115,16 @@ def _descend(likelihood: Likelihood, starts: Floats, all_used: Mask, tolerance: 
             break
         values, used = found.values[active], all_used[active]
         local = _Local(likelihood, used, mean, sigma)
-        jacobian, spacing = local.jacobian(values, spacing, first=iteration == 0)
-        target, blur = local.target, local.blur
+        jacobian, cutoff, blur, spacing = local.slopes(values, spacing, first=iteration == 0)
+        target = local.target
         downhill = (jacobian @ target[..., None])[..., 0]
         held = np.where(downhill > 0, values >= likelihood.upper, values <= likelihood.lower)
-        lengths, directions, strengths, rows = _decompose(np.where(held[..., None], 0.0, jacobian))
+        lengths, directions, strengths, rows = _decompose(np.where(held[..., None], 0.0, jacobian), cutoff)
         pull = np.where(strengths > 0, (rows @ target[..., None])[..., 0], 0.0)
         promise = 0.5 * (pull**2).sum(axis=-1)
         found.blur[active] = blur
-        done = promise <= tolerance + blur
+        misfit = np.maximum(np.vecdot(target, target) / used.sum(axis=1), 1)
+        done = promise <= tolerance * misfit + blur
         if done.all():
             found.converged[active] = True
             break
@@ -145,11 +154,13 @@ def _descend(likelihood: Likelihood, starts: Floats, all_used: Mask, tolerance: 
         found.total[active[better]] = totals[chosen][better]
         mean = np.where(better[:, None], means[chosen], mean)
         sigma = np.where(better[:, None], sigmas[chosen], sigma)
-        damping = np.maximum(np.where(better, dampings[chosen], 1e6 * damping), 1e-16)
+        damping = np.maximum(np.where(better, dampings[chosen], 1e6 * damping), 1e-26)
 
         # Where no step helps, as at a kink, a promise far below one standard error's half nat is good enough.
         stuck = damping > 1e20
-        found.converged[active] = done | ((stuck | (iteration == max_steps - 1)) & (promise <= 1e-3 + 100 * blur))
+        found.converged[active] = done | (
+            (stuck | (iteration == max_steps - 1)) & (promise <= 1e-3 * misfit + 100 * blur)
+        )
         going = ~(done | stuck)
         active, mean, sigma, spacing, damping = (part[going] for part in (active, mean, sigma, spacing, damping))
     return found
@@ -161,21 +172,19 @@ def covariance(likelihood: Likelihood, values: Floats, free: Mask) -> Floats:
         return np.empty((0, 0))
     point, used = values[None], np.ones((1, likelihood.y.size), dtype=bool)
     _, mean, sigma = (part[:, 0] for part in likelihood.evaluate(point[:, None], used))
-    jacobian = _Local(likelihood, used, mean, sigma, expected=True).jacobian(point, _first_spacing(point), first=True)[
-        0
-    ]
-    lengths, directions, strengths, _ = (part[0] for part in _decompose(jacobian * free[:, None]))
+    slopes = _Local(likelihood, used, mean, sigma, expected=True).slopes(point, _first_spacing(point), first=True)
+    lengths, directions, strengths, _ = (part[0] for part in _decompose(slopes.jacobian * free[:, None], slopes.cutoff))
     root = np.where(strengths > 0, directions / strengths, 0.0) / lengths[:, None]
     root[(directions[:, strengths > 0] ** 2).sum(axis=1) < 1 - 1e-6] = np.nan
     return np.asarray(root @ root.T)
 
 
-def _decompose(jacobian: Floats) -> tuple[Floats, Floats, Floats, Floats]:
+def _decompose(jacobian: Floats, cutoff: Floats) -> tuple[Floats, Floats, Floats, Floats]:
     """Each parameter's length, and the SVD after dividing by it, which makes steps independent of units."""
     lengths = _norm(jacobian)
     lengths[~(lengths > 0)] = np.inf
     directions, strengths, rows = np.linalg.svd(jacobian / lengths[..., None], full_matrices=False)
-    return lengths, directions, np.where(strengths > _RANK_CUTOFF * strengths[:, :1], strengths, 0.0), rows
+    return lengths, directions, np.where(strengths > cutoff * strengths[:, :1], strengths, 0.0), rows
 
 
 def _first_spacing(values: Floats) -> Floats:
@@ -206,46 +215,49 @@ class _Local:
             centre, used = np.hstack([centre, sigma]), np.hstack([used, used])
             unit = np.hstack([unit, about_sigma**0.5 / sigma])
             target = np.hstack([target, (weight * residual**2 - 1) / about_sigma**0.5])
-        self._likelihood, self._used, self._centre, self._unit = (
-            likelihood,
-            used[:, None],
-            centre[:, None],
-            unit[:, None],
-        )
+        self._likelihood, self._expected = likelihood, expected
+        self._used, self._centre, self._unit = used[:, None], centre[:, None], unit[:, None]
+        self._scaled = np.where(used, np.abs(centre * unit), 0.0)
         self.target = np.where(used, target, 0.0)
-        scaled = np.where(used, np.abs(centre * unit), 0.0)
-        size = _norm(scaled)
-        self._size = np.where(size > 0, size, _norm(self.target))[:, None]
-        self.blur = 1e-15 * (np.vecdot(np.abs(self.target), scaled) + used.shape[1])
 
     def changes(self, points: Floats) -> Floats:
         means, sigmas = self._likelihood.at(points)
         moments = np.concatenate([means, sigmas], axis=-1) if self._likelihood.sigma_varies else means
         return np.where(self._used, (moments - self._centre) * self._unit, 0.0)
 
-    def jacobian(self, values: Floats, spacing: Floats, *, first: bool) -> tuple[Floats, Floats]:
-        """Central differences, and the spacing for next time."""
-        k = values.shape[1]
+    def slopes(self, values: Floats, spacing: Floats, *, first: bool) -> _Slopes:
+        """Central differences.
+
+        The size of a parameter says nothing of its scale (it may be 0, or a date), so the spacing follows its
+        effect: enough to stand clear of rounding, and little enough that the curve is straight across it.
+        """
+        k, lower, upper = values.shape[1], self._likelihood.lower, self._likelihood.upper
         offsets = np.concatenate([np.eye(k), -np.eye(k)])
+        size = _norm(self._scaled)
+        size = np.where(size > 0, size, _norm(self.target))[:, None]
         for _ in range(12):
-            points = np.clip(
-                values[:, None] + offsets * spacing[:, None], self._likelihood.lower, self._likelihood.upper
-            )
+            points = np.clip(values[:, None] + offsets * spacing[:, None], lower, upper)
             changes, moved = self.changes(points), (points - values[:, None]).sum(axis=-1)
             # Where one side is impossible, the other gives a one-sided difference.
             impossible = ~np.isfinite(_norm(changes))
             changes[impossible] = moved[impossible] = 0.0
-            rise, bend = changes[:, :k] - changes[:, k:], changes[:, :k] + changes[:, k:]
-            # The size of a parameter says nothing of its scale (it may be 0, or a date), so the spacing follows its
-            # effect: enough to stand clear of rounding, and little enough that the curve is straight across it.
-            effect = _norm(rise)
-            room = self._size / effect
-            factor = np.fmax(np.fmin(1e-4 * effect / _norm(bend), 1e-5 * room), 1e-9 * room)
+            rises, span = changes[:, :k] - changes[:, k:], moved[:, :k] - moved[:, k:]
+            rise, bend = _norm(rises), _norm(changes[:, :k] + changes[:, k:])
+            effect = np.hypot(rise, bend)
+            # Terms that cancel, as in a polynomial of the year, are rounded at their own size and not at the curve's.
+            terms = size + np.where(span > 0, np.abs(values) * rise / span, 0.0).sum(axis=1, keepdims=True)
+            factor = np.fmax(np.fmin(3e-5 * effect / bend, 1e-3 * terms / effect), 1e-9 * size / effect)
             factor = np.where(effect > 0, np.fmax(np.fmin(factor, 1e5), 1e-5), 1e5 if first else 1.0)
             factor[impossible[:, :k] & impossible[:, k:]] = 1e-5
             spacing = np.maximum(spacing * factor, 1e-15 * np.abs(values))
-            if ((factor > 0.02) & (factor < 50)).all():
+            if ((factor > 0.05) & (factor < 50)).all():
                 break
-        jacobian = rise / (moved[:, :k] - moved[:, k:])[..., None]
-        jacobian[~np.isfinite(_norm(jacobian))] = 0.0
-        return jacobian, spacing
+        jacobian = rises / span[..., None]
+        # A parameter rests at a kink, or where the model turns back (s = 0 in sqrt(s² + e²)), if both sides are worse.
+        worse = (changes @ self.target[..., None])[..., 0] < 0
+        resting = worse[:, :k] & worse[:, k:] & (bend > (2.0 if self._expected else 0.1) * rise)
+        jacobian[resting | ~np.isfinite(_norm(jacobian))] = 0.0
+        error = np.where(effect > 0, (bend / effect) ** 2 + 1e-16 * terms / effect, 0.0).max(axis=1, keepdims=True)
+        rounded = self._scaled + (np.abs(values)[:, None] @ np.abs(jacobian))[:, 0]
+        blur = 4e-16 * (np.vecdot(np.abs(self.target), rounded) + 4 * rounded.shape[1])
+        return _Slopes(jacobian, np.fmin(np.fmax(10 * error, 1e-13), 1e-7), blur, spacing)

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, model_validator
 
-from misspec._checks import Seed
+from misspec._checks import Seed, integer
 from misspec._errors import InputError
 from misspec._files import PathLike, read_toml, validated
 from misspec.curves._curve import Curve
@@ -167,7 +167,9 @@ def fit_fields(fields: Mapping[str, Any], source: PathLike | None, rng: Seed) ->
             checked_c(problem.c)
         if problem.threshold is not None:
             checked_threshold(problem.threshold)
-        calibrate = settings.given("c") | {"n_experiments": count for count in settings.given("experiments").values()}
+        calibrate = settings.given("c")
+        if settings.experiments is not None:
+            calibrate["n_experiments"] = integer(settings.experiments, "calibration: experiments")
     reading = problem.given("columns", "decimal", "separator", "sheet")
     table = read_table(problem.data, **reading)
     test = None if problem.test is None else read_table(problem.test, **reading)

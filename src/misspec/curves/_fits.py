@@ -95,7 +95,9 @@ class Fits:
         replicator = Replicator(self.models, self._design, variation or self._defaults.variation)
         shared = {key: value for key, value in self._defaults.compare.items() if key in ("threshold", "process")}
         options = shared | dict(self._defaults.calibrate) | options
-        return misspec.selection.calibrate(replicator, fingerprint=replicator.fingerprint(), rng=rng, **options)
+        return misspec.selection.calibrate(
+            {"replications": replicator}, fingerprint=replicator.fingerprint(), rng=rng, **options
+        )
 
     def criteria(self, *, rng: Seed = None, **options: Any) -> "Criteria":
         """The classical criteria of `misspec.criteria`, to which ``options`` go."""
@@ -273,8 +275,8 @@ def _doubts(fitted: Mapping[str, Fit], held_out: Mapping[str, HeldOut]) -> Itera
         converged = held_out[name].converged
         if found.converged and not converged.all():
             yield (
-                f"Model {name!r}: {(~converged).sum()} of the {converged.size} fits that hold rows out did not converge, "
-                "so it may look worse than it is. Try other starting values, or bounds."
+                f"Model {name!r}: {(~converged).sum()} of the {converged.size} fits that hold rows out did not "
+                "converge, so it may look worse than it is. Try other starting values, or bounds."
             )
     counting = {name for name, found in fitted.items() if isinstance(found.curve._model.noise, Poisson)}
     for name in sorted(fitted.keys() - counting) if counting else ():

@@ -175,7 +175,7 @@ class Formula:
                 self._refuse("a bracket follows a value. Write * to multiply.")
             case ast.Tuple(elts=[_, *_]):
                 self._refuse("a comma stands outside a function. Write decimals with a point, as in 1.5.")
-        self._refuse("it may hold only numbers, names, arithmetic, comparisons and functions.")
+        return self._refuse("it may hold only numbers, names, arithmetic, comparisons and functions.")
 
     def _function(self, name: str, n_arguments: int) -> Callable[..., Any]:
         if name.lower() not in FUNCTIONS:

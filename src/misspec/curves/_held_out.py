@@ -20,7 +20,7 @@ SPLITS = ("interleaved", "blocks")
 
 @dataclass(frozen=True, eq=False)
 class Folds:
-    """Fit ``i`` learns from the rows ``training[i]`` and scores the rows whose ``fold`` is i; -1 marks an unscored row."""
+    """Fit i scores the rows whose ``fold`` is i, and learns from the others. No fit scores the rows marked -1."""
 
     fold: NDArray[np.intp]
 
@@ -86,9 +86,11 @@ class HeldOut:
 
 
 @np.errstate(all="ignore")
-def hold_out(model: Model, rows: Rows, folds: Folds, start: Floats, fallback: Floats) -> HeldOut:
+def hold_out(
+    model: Model, rows: Rows, folds: Folds, start: Floats, fallback: Floats, tolerance: float = 1e-10
+) -> HeldOut:
     likelihood, training = model.likelihood(rows), folds.training
-    found = partial_fits(likelihood, training, start, fallback)
+    found = partial_fits(likelihood, training, start, fallback, tolerance)
     mean, sigma = np.empty((2, rows.y.size))
     for unseen, (_, means, sigmas) in zip(~training, likelihood.each(found.values, training), strict=True):
         mean[unseen], sigma[unseen] = means[unseen], sigmas[unseen]

@@ -30,5 +30,5 @@ def prior_of(name: str, given: object) -> Any:
                 if family == "lognormal" and min(first, second) > 0:
                     return stats.lognorm(second, scale=first)
     raise InputError(
-        f"The prior of {name!r} is {given!r}. Write {_FORMS}, with a positive width; or pass a frozen SciPy distribution."
+        f"The prior of {name!r} is {given!r}. Write {_FORMS}, of positive width; or pass a SciPy distribution."
     )

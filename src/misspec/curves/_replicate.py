@@ -22,6 +22,8 @@ from misspec.selection import Replication
 FAMILIES = ("gaussian", "student-t", "skewed", "uniform")
 _REFERENCE_SIZE, _FEWEST_REPEATS = 16_384, 8
 _BIAS_TERMS = 4
+# In nats: a refit stops about a hundredth of a standard error from its optimum.
+_TOLERANCE = 1e-4
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -118,16 +120,13 @@ class Replicator:
         elif self._positive:
             outcomes = np.maximum(np.abs(outcomes), np.finfo(float).tiny)
 
-        candidates = {
-            name: hold_out(
-                model := fit.curve._model,
-                Rows(design.rows[name].inputs, outcomes[0]),
-                design.folds,
-                fit._vector(),
-                model.start,
-            )
-            for name, fit in self._models.items()
-        }
+        candidates = {}
+        # Which of two models comes first is arbitrary. In a fixed order, the Monte Carlo noise of a near-tie
+        # (0.51 for a model that loses by a hair) would count as overconfidence at every c.
+        for name in rng.permuted(np.array(list(self._models), dtype=object)):
+            fit = self._models[name]
+            model, rows = fit.curve._model, Rows(design.rows[name].inputs, outcomes[0])
+            candidates[name] = hold_out(model, rows, design.folds, fit._vector(), model.start, _TOLERANCE)
         return Replication(candidates, outcomes[0, scored], outcomes[1:, scored], design.groups)
 
     def fingerprint(self) -> str:

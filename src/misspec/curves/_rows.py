@@ -62,7 +62,7 @@ def input_columns(table: pd.DataFrame, names: Collection[str], y: str, parameter
         if column is None:
             advice = " For powers of e, write exp(...)." if name == "e" else suggestion(name, parameters)
             raise InputError(
-                f"{name!r} is neither a column nor a parameter.{advice} If it is a parameter, give it a value in start. "
+                f"{name!r} is neither a column nor a parameter.{advice} A parameter needs a value in start. "
                 f"{source_of(table)}: {describe_columns(table, name)}"
             )
         if column == outcome:

@@ -6,6 +6,7 @@ from misspec._checks import Floats
 from misspec.curves._descent import Likelihood, Mask, Optima, covariance, descend
 
 _MAX_STEPS = 1_000
+_PARTIAL_STEPS = 200
 _SCOUTING_STEPS = 60
 # Restarts look at no more rows than this; the best of them is then fitted to all.
 SCOUTING_ROWS = 1_000
@@ -34,16 +35,14 @@ def best_fit(
     return best, bool(best.total[0] < from_start - _MARGIN)
 
 
-def partial_fits(
-    likelihood: Likelihood, used: Mask, start: Floats, fallback: Floats, *, max_steps: int = 300
-) -> Optima:
+def partial_fits(likelihood: Likelihood, used: Mask, start: Floats, fallback: Floats, tolerance: float) -> Optima:
     """One fit for each row of ``used``, from ``start``; from ``fallback`` where that is better on the same rows."""
-    found = descend(likelihood, np.tile(start, (len(used), 1)), used, tolerance=1e-9, max_steps=max_steps)
+    found = descend(likelihood, np.tile(start, (len(used), 1)), used, tolerance=tolerance, max_steps=_PARTIAL_STEPS)
     at_fallback = likelihood.totals(np.tile(fallback, (len(used), 1)), used)
     again = np.flatnonzero(~found.converged | (at_fallback < found.total - _MARGIN))
     if again.size:
         starts = np.tile(fallback, (again.size, 1))
-        rival = descend(likelihood, starts, used[again], tolerance=1e-9, max_steps=max_steps)
+        rival = descend(likelihood, starts, used[again], tolerance=tolerance, max_steps=_PARTIAL_STEPS)
         wins = _beats(rival, Optima(*(part[again] for part in found)))
         for old, new in zip(found, rival, strict=True):
             old[again[wins]] = new[wins]

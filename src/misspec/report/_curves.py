@@ -32,10 +32,11 @@ def page(result: Fits) -> Page:
         result._scoring,
         Picture(fits(result), caption),
         models,
-        "The rms residual is in widths of the noise. Far above 1, a model misses the data and its standard errors mean little.",
+        "The rms residual is in widths of the noise. Far above 1, a model misses the data, and its standard errors "
+        "mean little.",
         values,
     ]
-    conclusion = f"{len(result.models)} curve{'s' * (len(result.models) > 1)} fitted to {len(result.training):,} rows of {result.y}."
+    conclusion = f"Curves fitted to {len(result.training):,} rows of {result.y}."
     summary = [f"{name}: {fit}" for name, fit in result.models.items()]
     return Page("Fitted curves", conclusion, summary, result.warnings, [Section("Fits", blocks)])
 

@@ -1,0 +1,113 @@
+import html
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import misspec
+
+ROOT = Path(__file__).parents[2]
+MODELS, GROWTH = (ROOT / "tests/fixtures/models-v1" / name for name in ("models.toml", "growth.csv"))
+LOGISTIC = ["--model", "logistic=K / (1 + exp(-r * (time - half)))", "--start", "K=8,r=1", "--start", "logistic.half=5"]
+
+
+def test_firas_rejects_wien_and_rayleigh_jeans(cli, shared):
+    data = shared / "data/firas/firas_monopole_spec_v1.txt"
+    result = cli("compare", ROOT / "examples/firas.toml", "--data", data, "--json").json
+    assert (set(result["kept"]), set(result["rejected"])) == ({"planck", "planck_mu"}, {"wien", "rayleigh_jeans"})
+    assert result["fits"]["planck"]["parameters"]["T"] == pytest.approx(2.72502, abs=1e-5)
+    assert all(fit["converged"] for fit in result["fits"].values())
+    assert result["warnings"] == []
+
+
+def test_options_say_all_that_the_file_says(cli):
+    line = ["--model", "line=r * `Time (h)` + offset", "--constant", "line.offset=0", "--noise", "line=student-t"]
+    rest = "--df line=30 --sigma 0.2 --folds 5 --c 1/4 --threshold 0.9 --bounds K=0: --prior K=uniform(0,20) --json"
+    by_options = cli("compare", GROWTH, "--y", "cell density", *LOGISTIC, *line, *rest.split()).json
+    assert by_options == cli("compare", MODELS, "--json").json
+    assert {"kept", "rejected", "probability", "models", "fits"} <= by_options.keys()
+
+
+def test_options_come_before_the_file(cli):
+    more = ["--model", "flat=K", "--bounds", "logistic.half=:7", "--groups", "flask", "--c", "2"]
+    result = cli("compare", MODELS, *more, "--json").json
+    assert (result["c"], result["n_groups"], len(result["models"])) == (2, 3, 3)
+    assert result["fits"]["logistic"]["parameters"]["half"] == 7
+    assert any("half ended on its bound" in warning for warning in result["warnings"])
+
+
+def test_criteria_and_sensitivity_follow_the_verdict(cli):
+    result = cli("compare", MODELS, "--criteria", "--sensitivity")
+    assert result.out.startswith("Keep logistic. Reject line.")
+    assert all(part in result.out for part in ("K = 9.9", "AIC", "Sensitivity to c"))
+
+
+def test_auto_uses_the_calibrated_c(cli):
+    result = cli("compare", MODELS, "--c", "auto", "--experiments", 32, "--json").json
+    assert result["c"] == result["calibration"]["c"] == 0.5
+
+
+def test_auto_says_when_no_c_qualifies(cli):
+    result = cli("compare", MODELS, "--c", "auto", "--json").json
+    assert (result["calibration"]["c"], result["c"]) == (None, 2)
+    assert any("No c passed" in warning for warning in result["warnings"])
+
+
+def test_hostile_names_stay_text_in_the_terminal_and_the_report(cli, tmp_path):
+    name, report = "<b>$x_{$ [red]\x1b[31m", tmp_path / "report.html"
+    path = tmp_path / "models.toml"
+    path.write_text(MODELS.read_text().replace("[models.line]", '[models."<b>$x_{$ [red]\\u001b[31m"]'))
+    result = cli("compare", path, "--data", GROWTH, "--report", report)
+    assert result.code == 0
+    assert "<b>$x_{$ [red]" in result.out
+    assert "\x1b" not in result.out + result.err
+    page = report.read_text(encoding="utf-8")
+    assert "<b>" not in page
+    assert html.escape(name[:14]) in page
+    assert page.index("Keep logistic") < page.index("<h2>Fits</h2>")
+
+
+def test_tables_of_losses_give_the_verdict_of_the_library(cli, tmp_path):
+    observed, simulated = np.random.default_rng(0).exponential(size=(2, 4200, 2)) + np.array([0, 1])
+    np.savetxt(
+        tmp_path / "seen.csv", np.c_[observed, np.arange(4200) // 140], delimiter=",", header="a,b,block", comments=""
+    )
+    np.savetxt(tmp_path / "made.tsv", simulated[:, ::-1], delimiter="\t", header="b\ta", comments="")
+    result = cli(
+        "compare", tmp_path / "seen.csv", "--simulated", tmp_path / "made.tsv", "--groups", "block", "--json"
+    ).json
+    losses = {name: misspec.Losses(observed[:, i], simulated[:, i]) for i, name in enumerate("ab")}
+    expected = misspec.compare(losses, groups=np.arange(4200) // 140, rng=0)
+    assert (result["rejected"], result["n_groups"]) == (["b"], 30)
+    assert result["models"]["a"]["risk_mean"] == pytest.approx(expected.table.loc["a", "risk_mean"])
+
+
+def test_posterior_files_give_the_criteria_or_say_what_the_verdict_needs(cli, shared):
+    files = sorted((shared / "data/arviz").glob("*.nc"))
+    assert "criteria" in cli("compare", *files, "--criteria", "--json").json
+    refusal = cli("compare", *files)
+    assert (refusal.code, "replicated" in refusal.err) == (2, True)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["absent.toml"], "absent.toml: there is no such file"),
+        ([GROWTH], "either --y and --model"),
+        ([GROWTH, GROWTH], "--simulated SIMULATED"),
+        ([GROWTH, *LOGISTIC], "y is missing"),
+        ([GROWTH, *LOGISTIC, "--y", "cell density"], "from 2 to"),
+        ([GROWTH, "--simulated", GROWTH, "--c", "auto"], "--c auto cannot be used with tables of losses"),
+        ([GROWTH.parent, ROOT, "--y", "a"], "--y cannot be used with run folders"),
+        ([MODELS, "--jobs", "2"], "Add --c auto"),
+        ([MODELS, "--c", "high"], "--c: 'high' is not a number"),
+        ([MODELS, "--start", "K"], "as in --start T=3"),
+        ([MODELS, "--bounds", "K=0,5"], "as in --bounds T=0:10"),
+        ([MODELS, "--model", "line=r"], "two models are named 'line'"),
+        ([MODELS, "--model", "bomb=9**9**9"], "Model 'bomb': At the starting values, on line 2 of"),
+    ],
+)
+def test_bad_input_exits_with_one_message(cli, arguments, message):
+    result = cli("compare", *arguments)
+    assert (result.code, result.out, result.err.count("\n")) == (2, "", 1)
+    assert message in result.err

@@ -1,0 +1,9 @@
+def test_one_case_is_decided_and_one_is_not(cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    outcome = cli("demo", "--json")
+    decided, undecided = outcome.json["cases"]
+    assert (decided["kept"], set(undecided["kept"])) == (["Planck"], {"Planck", "Rayleigh-Jeans"})
+    planck = decided["fits"]["Planck"]
+    assert abs(planck["parameters"]["T"] - 4000) < 10
+    assert outcome.err == "Report: misspec-demo.html\n"
+    assert "The data are simulated" in (tmp_path / "misspec-demo.html").read_text(encoding="utf-8")

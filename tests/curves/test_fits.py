@@ -1,0 +1,109 @@
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+import misspec
+from misspec import InputError, MisspecWarning
+from misspec.curves import Curve, fit
+
+RNG = np.random.default_rng(0)
+X = RNG.permutation(np.linspace(0, 10, 40))
+TABLE = pd.DataFrame({"x": X, "y": 2 * X + 1 + RNG.standard_normal(40), "subject": list("abcdefgh") * 5})
+LINE = Curve("a * x + b", y="y", start={"a": 1, "b": 0})
+MODELS = {"line": LINE, "flat": Curve("b", y="y", start={"b": 0})}
+
+
+def by_hand(training, scored):
+    line = np.polynomial.Polynomial.fit(training["x"], training["y"], 1)
+    return -stats.norm(line(scored["x"]), np.std(training["y"] - line(training["x"]))).logpdf(scored["y"])
+
+
+@pytest.mark.parametrize(
+    ("options", "fold"),
+    [
+        ({}, X.argsort().argsort() % 10),
+        ({"folds": 4, "split": "blocks"}, np.arange(40) // 10),
+        ({"folds": 1000}, np.arange(40)),
+        ({"groups": "subject"}, np.arange(40) % 8),
+        ({"groups": "Subject", "folds": 2, "split": "blocks"}, np.arange(40) % 8 // 4),
+    ],
+)
+def test_each_row_is_scored_by_a_fit_to_the_other_folds(options, fold):
+    expected = np.empty(40)
+    for index in set(fold):
+        expected[fold == index] = by_hand(TABLE[fold != index], TABLE[fold == index])
+    fits = fit({"line": LINE}, TABLE, rng=0, **options)
+    np.testing.assert_allclose(fits.held_out["line"].loss(TABLE), expected, rtol=1e-5)
+
+
+def test_a_test_table_is_scored_by_the_fit_to_all_data():
+    fits = fit(MODELS, TABLE[:25], test=TABLE[25:], groups="subject", rng=0)
+    np.testing.assert_allclose(fits.held_out["line"].loss(fits.data), by_hand(TABLE[:25], TABLE[25:]), rtol=1e-6)
+    with pytest.warns(MisspecWarning, match="only 8 groups"):
+        result = fits.compare(rng=0)
+    assert (result.n_observations, result.n_groups) == (15, 8)
+
+
+def test_a_parameter_that_only_one_row_determines_learns_nothing_from_it():
+    table = TABLE.assign(spike=np.eye(40)[7], y=TABLE["y"] + 100 * np.eye(40)[7])
+    fits = fit({"spiked": Curve("a * x + b + h * spike", y="y", start={"a": 1, "b": 0, "h": 0})}, table, rng=0)
+    assert fits.models["spiked"].loss(table)[7] < 2
+    assert fits.held_out["spiked"].loss(table)[7] > 1000
+
+
+def test_the_verdict_is_that_of_compare_whatever_the_order_of_rows_and_models():
+    fits = fit(MODELS, TABLE, rng=0)
+    assert isinstance(fits.held_out["line"], misspec.Candidate)
+    result = fits.compare(rng=1)
+    assert (result.kept, result.rejected) == (["line"], ["flat"])
+    pd.testing.assert_frame_equal(result.table, misspec.compare(fits.held_out, fits.data, rng=1).table)
+    other = fit(dict(reversed(MODELS.items())), TABLE.sort_values("x"), rng=0).compare(rng=1)
+    np.testing.assert_allclose(other.table["risk"], result.table["risk"], rtol=1e-6)
+
+
+def test_criteria_count_the_noise_and_use_the_held_out_losses():
+    fits = fit(MODELS, TABLE, rng=0)
+    row = fits.criteria(rng=0, mdl_samples=8).table.loc["line"]
+    assert row["aic"] == pytest.approx(2 * by_hand(TABLE, TABLE).sum() + 2 * 3)
+    assert row["elpd_held_out"] == pytest.approx(-fits.held_out["line"].loss(TABLE).sum())
+
+
+def test_held_out_predictions_refuse_other_rows():
+    with pytest.raises(InputError, match=r"belong to the rows of fits\.data"):
+        fit(MODELS, TABLE, rng=0).held_out["line"].loss(TABLE[::-1])
+
+
+def test_folds_that_do_not_converge_are_reported(monkeypatch):
+    monkeypatch.setattr("misspec.curves._search._PARTIAL_STEPS", 1)
+    with pytest.warns(MisspecWarning, match="of the 10 fits that hold rows out did not converge"):
+        fits = fit({"power": Curve("a * x^b", y="y", start={"a": 1, "b": 2})}, TABLE, rng=0)
+    assert not fits.to_dict()["power"]["converged"]
+
+
+def test_a_narrow_density_against_counts_is_doubted():
+    models = {"counts": Curve("b", y="y", start={"b": 1}, noise="poisson"), "smooth": MODELS["flat"]}
+    with pytest.warns(MisspecWarning, match="narrower than half a count"):
+        fit(models, {"y": np.tile([0, 0, 0, 0, 0, 0, 1], 6)}, rng=0)
+
+
+@pytest.mark.parametrize(
+    ("models", "table", "options", "message"),
+    [
+        ({**MODELS, "other": Curve("b", y="x", start={"b": 0})}, TABLE, {}, "same column"),
+        ({"line": "a * x"}, TABLE, {}, "Expected a Curve"),
+        (MODELS, TABLE[:3], {}, "Model 'line': A fit sees only 2 of the 3 rows"),
+        (MODELS, TABLE, {"folds": 1}, "folds must be"),
+        (MODELS, TABLE.assign(subject="a"), {"groups": "subject"}, "only one group"),
+        (MODELS, TABLE, {"test": TABLE[["y"]]}, "Model 'line': 'x' is neither"),
+        (
+            {"line": Curve("a * x + b", y="y", start={"a": 0, "b": 9}, noise="poisson")},
+            {"x": [1, 2, 3, 4, 50], "y": [40, 30, 20, 10, 1]},
+            {},
+            "Fitted without row 4, it cannot score that row",
+        ),
+    ],
+)
+def test_refusals(models, table, options, message):
+    with pytest.raises(InputError, match=message):
+        fit(models, table, rng=0, **options)

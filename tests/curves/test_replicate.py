@@ -1,0 +1,121 @@
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+from misspec import InputError
+from misspec.curves import Curve, Variation, fit
+from misspec.curves._replicate import Replicator
+
+X = np.linspace(1, 10, 40)
+TABLE = pd.DataFrame({"x": X, "y": 2 * X + np.random.default_rng(0).standard_normal(40), "day": np.arange(40) // 5})
+MODELS = {"line": Curve("a * x", y="y", start={"a": 1}, sigma=1), "flat": Curve("b", y="y", start={"b": 0}, sigma=1)}
+STILL = {"truths": ["line"], "parameters": 0, "noise_level": (1, 1), "noise_families": ["gaussian"], "bias": 0}
+
+
+@pytest.fixture(scope="module")
+def fits():
+    return fit(MODELS, TABLE, folds=4, rng=0)
+
+
+def replications(fits, count, **changes):
+    replicator = Replicator(fits.models, fits._design, Variation(**STILL | changes))
+    return [replicator(np.random.default_rng(seed)) for seed in range(count)]
+
+
+def departures(fits, count, **changes):
+    truth = fits.models["line"].predict(fits.data)
+    return np.array([one.reference - truth for one in replications(fits, count, **changes)])
+
+
+@pytest.mark.parametrize(
+    ("family", "law"),
+    [
+        ("gaussian", stats.norm()),
+        ("student-t", stats.t(5, scale=0.6**0.5)),
+        ("skewed", stats.gamma(4, -2, 0.5)),
+        ("uniform", stats.uniform(-(3**0.5), 12**0.5)),
+    ],
+)
+def test_noise_has_the_shape_and_level_asked_for(fits, family, law):
+    assert law.stats() == pytest.approx((0, 1))
+    scatter = departures(fits, 1, noise_families=[family], noise_level=(3, 3))
+    assert stats.kstest(scatter.ravel() / 3, law.cdf).pvalue > 1e-3
+
+
+def test_parameters_vary_by_their_standard_errors(fits):
+    slopes = departures(fits, 80, parameters=3).mean(axis=1) @ X / (X @ X)
+    assert stats.kstest(slopes / (3 * fits.models["line"].errors["a"]), "norm").pvalue > 1e-3
+
+
+def test_the_size_of_the_bias_is_uniform(fits):
+    sizes = np.sqrt((departures(fits, 60, bias=20).mean(axis=1) ** 2).mean(axis=1))
+    assert stats.kstest(sizes / 20, "uniform").pvalue > 1e-3
+
+
+def test_each_model_is_the_truth_in_turn_and_comes_first_in_turn(fits):
+    drawn = replications(fits, 40, truths=None)
+    better = [min(one.candidates, key=lambda name: one.candidates[name].loss(one.reference).mean()) for one in drawn]
+    assert 10 <= better.count("line") <= 30
+    assert 10 <= [next(iter(one.candidates)) for one in drawn].count("line") <= 30
+
+
+def test_a_replication_is_fitted_and_scored_as_real_data_would_be(fits):
+    (one,) = replications(fits, 1, bias=5)
+    again = fit(MODELS, TABLE.assign(y=one.data), folds=4, rng=0)
+    for name, candidate in one.candidates.items():
+        np.testing.assert_allclose(candidate.loss(one.data), again.held_out[name].loss(again.data), rtol=0.02)
+
+
+def test_groups_share_their_noise_as_much_as_in_the_data():
+    grouped = fit(MODELS, TABLE.assign(y=TABLE["y"] + np.repeat([3, -3] * 4, 5)), groups="day", rng=0)
+    correlation = np.corrcoef(departures(grouped, 1)[0].T)
+    assert correlation[0, 1:5].mean() == pytest.approx(0.9, abs=0.08)
+    assert abs(correlation[0, 5:].mean()) < 0.1
+
+
+def test_only_the_rows_of_a_test_table_are_scored():
+    (one,) = replications(fit(MODELS, TABLE[::2], test=TABLE[1:20:2], groups="day", rng=0), 1)
+    assert one.data.shape == one.groups.shape == one.reference.shape[1:] == (10,)
+
+
+def test_every_noise_model_can_score_every_truth():
+    noises = ("gaussian", "student-t", "poisson", "log-normal")
+    models = {noise: Curve("a * x", y="y", start={"a": 1}, noise=noise) for noise in noises}
+    counts = TABLE.assign(y=1 + np.random.default_rng(1).poisson(3 * X))
+    replicator = Replicator((fits := fit(models, counts, rng=0)).models, fits._design, Variation())
+    for seed in range(12):
+        one = replicator(np.random.default_rng(seed))
+        assert all(np.isfinite(model.loss(one.reference)).all() for model in one.candidates.values())
+
+
+def test_the_fingerprint_follows_the_problem_and_not_the_seed():
+    def fingerprint(models=MODELS, table=TABLE, variation=None, **options):
+        fits = fit(models, table, **{"rng": 0} | options)
+        return Replicator(fits.models, fits._design, variation or Variation()).fingerprint()
+
+    assert fingerprint(rng=1) == fingerprint(dict(reversed(MODELS.items()))) == fingerprint()
+    others = [
+        fingerprint(table=TABLE.assign(y=TABLE["y"] + 1e-9)),
+        fingerprint(MODELS | {"flat": Curve("b", y="y", start={"b": 0}, sigma=2)}),
+        fingerprint(MODELS | {"flat": Curve(lambda b, x: b / x, y="y", start={"b": 0})}),
+        fingerprint(MODELS | {"flat": Curve(lambda b, x: b * x, y="y", start={"b": 0})}),
+        fingerprint(variation=Variation(bias=2)),
+        fingerprint(split="blocks"),
+    ]
+    assert len({fingerprint(), *others}) == 7
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"truths": ["lien"]}, "Did you mean 'line'"),
+        ({"truths": "line"}, "must be a list"),
+        ({"noise_level": (2, 1)}, "a low and a high"),
+        ({"noise_families": ["pink"]}, "noise_families must be one of"),
+        ({"bias": -1}, "bias must be"),
+    ],
+)
+def test_refusals(fits, changes, message):
+    with pytest.raises(InputError, match=message):
+        replications(fits, 1, **changes)
