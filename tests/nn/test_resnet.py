@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from misspec.nn._resnet import ResNet20, augment, learning_rate_factor, tensor_kl_weight
+from misspec.nn._resnet import ResNet20, augment, learning_rate_factor
 
 
 def test_it_has_the_published_number_of_weights():
@@ -26,7 +26,5 @@ def test_augmentation_draws_every_shift_and_mirror_and_nothing_else():
     assert torch.equal(torch.get_rng_state(), state)
 
 
-def test_schedule_and_kl_weights_are_the_recipes():
+def test_the_schedule_is_the_recipes():
     assert [learning_rate_factor(epoch) for epoch in (0, 79, 80, 120, 160, 180)] == [1, 1, 0.1, 0.01, 0.001, 0.0005]
-    kl, entries = 1234.5, 2304
-    assert tensor_kl_weight(entries, 50_000, 128) * kl / 50_000 == pytest.approx(kl / entries / 128)

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-# The recipe's constants for CIFAR-10. Its deviations are the mean of each image's own, not those of all pixels.
+# The recipe's constants for CIFAR-10.
 _CIFAR_MEAN = (0.4914, 0.4822, 0.4465)
 _CIFAR_STD = (0.2023, 0.1994, 0.2010)
 _WIDTHS = (16, 32, 64)
@@ -92,8 +92,3 @@ def augment(images: Tensor, generator: torch.Generator | None = None) -> Tensor:
 def learning_rate_factor(epoch: int) -> float:
     """The recipe's multiplier of the learning rate in an epoch, counted from 0."""
     return next((factor for first, factor in _RATE_FROM_EPOCH if epoch >= first), 1.0)
-
-
-def tensor_kl_weight(n_entries: int, n_data: int, batch_size: int) -> float:
-    """The λ that a tensor gets when its KL is averaged over its entries and divided by the batch size."""
-    return n_data / (batch_size * n_entries)

@@ -1,0 +1,137 @@
+"""The page of a study: first what compares its settings, then one section for each."""
+
+import pandas as pd
+
+from misspec.plot import _evaluations as plots
+from misspec.report import _evaluation as captions
+from misspec.report._page import Page, Picture, Section
+from misspec.study import _wording
+from misspec.study._evaluation import SCORES
+from misspec.study._study import Study
+
+Blocks = list[str | pd.DataFrame | Picture]
+
+
+def page(study: Study) -> Page:
+    sections = []
+    if study.evaluations:
+        sections = [_scores(study), _verdicts(study), _regularisation(study), _corruptions(study)]
+        sections += [_setting(study, setting) for setting in study.evaluations]
+    summary = [f"{setting}. {_wording.verdict_sentence(study, setting)}" for setting in study.evaluations]
+    kept = [section for section in sections if section.blocks]
+    return Page(f"Study: {study.title}", _wording.headline(study), summary, study.warnings, kept)
+
+
+def _scores(study: Study) -> Section:
+    blocks: Blocks = ["Test scores, as mean ± standard deviation over the seeds."]
+    for setting in study.evaluations:
+        blocks += [_wording.score_table(study, setting).rename_axis(setting), *_wording.test_sentences(study, setting)]
+    return Section("Scores", blocks)
+
+
+def _verdicts(study: Study) -> Section:
+    if study.verdicts.empty:
+        return Section("", [])
+    rows = study.verdicts.set_index(["setting", "objective"])
+    table = pd.DataFrame(
+        {
+            "Seeds": rows["seeds"],
+            "Lowest NLL in": rows["best"],
+            "Ruled out in": rows["rejected"],
+            "P(a rival is better)": rows["probability"].map("{:.3f}".format),
+        }
+    )
+    explanation = (
+        f"For each seed, the networks are compared by their test losses, with c = {study._manifest['c']:g}. "
+        "One is ruled out when a rival has the lower risk with a probability above 0.95, and also wins a paired test. "
+        "The headline counts those that are ruled out for more than half of the seeds. This asks more than a test over "
+        "seeds does: that the difference would survive a replication with somewhat different data."
+    )
+    return Section("Which objectives can be ruled out", [explanation, table])
+
+
+def _regularisation(study: Study) -> Section:
+    """Each network that was trained with several λ or priors gets one table."""
+    networks: dict[str, dict[str, pd.Series[str]]] = {}
+    for setting in study._manifest["settings"]:
+        name = _wording.setting_name(setting)
+        if name in study.evaluations:
+            scores = _wording.score_table(study, name)
+            shown = [SCORES[key][0] for key in ("accuracy", "variance", "rmse") if SCORES[key][0] in scores]
+            networks.setdefault(setting["network"], {})[setting["regularisation"]] = scores[shown].stack()
+    tables = [
+        pd.DataFrame(columns).swaplevel().sort_index(level=0, sort_remaining=False).rename_axis([network, None])
+        for network, columns in networks.items()
+        if len(columns) > 1
+    ]
+    return Section("The weight of the KL, and the prior", tables)
+
+
+def _corruptions(study: Study) -> Section:
+    blocks: Blocks = []
+    for setting in study.evaluations:
+        if not (table := _wording.corruption_table(study, setting)).empty:
+            blocks += [table.rename_axis(setting), *_wording.too_few_for_corruptions(study, setting)]
+    explanation = (
+        "Means over the seeds and the 75 corrupted test sets. With enough seeds, “Beats” counts the sets on which the "
+        "row's entropy detects the corruption significantly better than the column's (one-sided Wilcoxon "
+        f"{study._manifest['test']} test, p < 0.05). Nothing corrects for the 75 tests: about 4 may pass by chance."
+    )
+    return Section("Detecting corrupted images", [explanation, *blocks] if blocks else [])
+
+
+def _setting(study: Study, setting: str) -> Section:
+    results = study.evaluations[setting]
+    every = [result for runs in results.values() for result in runs]
+    blocks: Blocks = [_recipe(study, setting)]
+    if "disagreement" in every[0].diversity:
+        blocks.append(Picture(plots.variance(results), captions.VARIANCE))
+        blocks.append(Picture(plots.disagreement(results), f"{captions.DISAGREEMENT} The first seed."))
+    blocks += [Picture(plots.weights(results), captions.WEIGHTS), _diversity(study, setting)]
+    if any(result.attack for result in every):
+        blocks.append(Picture(plots.attacks(results), captions.ATTACK))
+        blocks.append(_wording.attack_table(study, setting).rename_axis("Accuracy (%) by ε"))
+    if any(result.corruptions for result in every):
+        blocks.append(Picture(plots.corruptions(results), captions.CORRUPTIONS))
+    if any(result.ood for result in every):
+        blocks += [captions.DETECTION, _wording.ood_table(study, setting)]
+    training = "On the training data. The baseline trains with one draw, so its ln E and E ln are the same."
+    blocks.append(Picture(plots.objectives(study.histories[setting]), training))
+    tests = study.tests[study.tests["setting"] == setting]
+    if len(tests) and tests["p_value"].notna().any():
+        blocks += ["Mean differences between the objectives, with two-sided Wilcoxon p-values:", _tests(tests)]
+    return Section(setting, blocks)
+
+
+def _recipe(study: Study, setting: str) -> str:
+    recipe = next(entry["recipe"] for entry in study._manifest["settings"] if _wording.setting_name(entry) == setting)
+    first = next(iter(study.evaluations[setting].values()))[0]
+    epochs = len(next(iter(study.histories[setting].values()))[0])
+    return (
+        f"{epochs} epochs with a {recipe['schedule']} schedule, a {recipe['posterior']} posterior, the "
+        f"{recipe['estimator']} estimator and {recipe['samples']} draws a step (the baseline has one). Tested on "
+        f"{first.n_examples:,} examples with {first.samples} draws. Bands are one standard deviation over the seeds."
+    )
+
+
+def _diversity(study: Study, setting: str) -> pd.DataFrame:
+    runs = study.runs[study.runs["setting"] == setting].dropna(axis="columns", how="all")
+    groups = runs.groupby("objective", sort=False)
+    shown = {
+        "jensen_gap": ("Jensen gap (nats)", 1, ".3f"),
+        "disagreement": ("Disagreement (%)", 100, ".1f"),
+        "kl": ("KL (nats)", 1, ",.0f"),
+        "collapsed": ("Collapsed weights (%)", 100, ".1f"),
+    }
+    columns = {title: groups[key].agg(_wording.spread, *form) for key, (title, *form) in shown.items() if key in runs}
+    weights = groups["kl_weight"].agg(lambda values: ", ".join(f"{value:g}" for value in sorted(set(values))))
+    return pd.DataFrame({"λ": weights, **columns})
+
+
+def _tests(tests: pd.DataFrame) -> pd.DataFrame:
+    cells: dict[str, dict[str, str]] = {}
+    for row in tests.dropna().itertuples():
+        heading, factor, _ = SCORES[row.score]
+        text = f"{factor * row.difference:+.2g} (p = {row.p_value:.2g})"
+        cells.setdefault(heading, {})[f"{row.objective} − {row.against}"] = text
+    return pd.DataFrame(cells)
