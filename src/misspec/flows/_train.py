@@ -1,0 +1,123 @@
+"""Training one start on the likelihood and the nested reconstruction penalty."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from misspec._checks import Floats
+from misspec._progress import progress
+from misspec.flows._network import CHUNK, Network
+
+_PATIENCE_STEPS = 45
+_RATE_CUTS = 2
+_CUT = 0.3
+# The least fall of the held-out loss that counts as progress, in nats per sample.
+_PROGRESS = 0.02
+# Widths must shrink by orders of magnitude while the map bends by a little.
+_MIXTURE_RATE = 5.0
+
+
+@dataclass(frozen=True)
+class Schedule:
+    n_ordered: int
+    penalty: float
+    learning_rate: float
+    batch_size: int
+    max_epochs: int
+
+
+def objective(network: Network, x: Tensor, n_kept: Tensor, penalty: float) -> Tensor:
+    """The mean of -log p / D + penalty × squared error / D, with ``n_kept`` (n,) latent coordinates kept.
+
+    The error is in units of the starting variance within states, so that the penalty has no unit.
+    One random number of kept coordinates a sample estimates the whole nested penalty in a single inverse pass.
+    """
+    bijection, mixture = network.bijection(), network.mixture
+    y = network.standardise(x)
+    z = bijection.encode(y)
+    log_densities = mixture.log_densities(z)
+    loss = -mixture.joint(log_densities).logsumexp(-1).mean() / x.shape[1]
+    if not penalty:
+        return loss
+    filled = mixture.fill(z, log_densities, torch.arange(x.shape[1]) < n_kept[:, None])
+    error = torch.nn.functional.mse_loss(bijection.decode(filled), y)
+    return loss + penalty / float(mixture.spread.square().mean()) * error
+
+
+class Trainer:
+    """Adam steps on batches of rows, which are dequantised afresh each time."""
+
+    def __init__(self, network: Network, steps: Floats, schedule: Schedule, rng: np.random.Generator) -> None:
+        self.network, self.steps, self.schedule, self.rng = network, steps, schedule, rng
+        named = dict(network.named_parameters())
+        self.parameters = list(named.values())
+        mixture = [named.pop(name) for name in list(named) if name.startswith("mixture.")]
+        rate = schedule.learning_rate
+        groups = [{"params": list(named.values())}, {"params": mixture, "lr": _MIXTURE_RATE * rate}]
+        self.optimiser = torch.optim.Adam(groups, lr=rate, betas=(0.9, 0.99), fused=True)
+
+    @torch.enable_grad()
+    def step(self, rows: Floats) -> None:
+        if self.steps.any():
+            rows = rows + self.steps * self.rng.uniform(-0.5, 0.5, rows.shape)
+        n_kept = torch.from_numpy(self.rng.integers(1, self.schedule.n_ordered + 1, len(rows)))
+        self.optimiser.zero_grad()
+        objective(self.network, torch.from_numpy(rows), n_kept, self.schedule.penalty).backward()
+        torch.nn.utils.clip_grad_norm_(self.parameters, 1.0, foreach=True)
+        self.optimiser.step()
+
+    def slow_down(self) -> None:
+        for group in self.optimiser.param_groups:
+            group["lr"] *= _CUT
+
+
+def train(
+    network: Network, rows: Floats, held_out: Floats, steps: Floats, schedule: Schedule, rng: np.random.Generator
+) -> tuple[Floats, bool]:
+    """Train until the held-out loss has stalled at each of three falling learning rates, and keep the best epoch.
+
+    Returns the held-out loss before training and after each epoch, and whether it stalled within the epochs allowed.
+    """
+    trainer = Trainer(network, steps, schedule, rng)
+    n_batches = math.ceil(len(rows) / schedule.batch_size)
+    patience = math.ceil(_PATIENCE_STEPS / n_batches)
+    history = [_held_out_loss(network, held_out, schedule)]
+    best = _snapshot(network)
+    mark, waited, cuts = history[0], 0, 0
+    with progress("Training a flow") as advance:
+        while cuts <= _RATE_CUTS and len(history) <= schedule.max_epochs:
+            network.train()
+            for batch in np.array_split(rng.permutation(len(rows)), n_batches):
+                trainer.step(rows[batch])
+            loss = _held_out_loss(network, held_out, schedule)
+            if loss < min(history):
+                best = _snapshot(network)
+            history.append(loss)
+            mark, waited = (loss, 0) if loss < mark - _PROGRESS / rows.shape[1] else (mark, waited + 1)
+            if waited >= patience:
+                network.load_state_dict(best)
+                trainer.slow_down()
+                waited, cuts = 0, cuts + 1
+            advance(note=f"held-out loss {loss:.4f}")
+    network.load_state_dict(best)
+    network.zero_grad()
+    network.requires_grad_(False)
+    return np.array(history), cuts > _RATE_CUTS
+
+
+@torch.no_grad()
+def _held_out_loss(network: Network, held_out: Floats, schedule: Schedule) -> float:
+    network.eval()
+    total = 0.0
+    for first in range(0, len(held_out), CHUNK):
+        rows = torch.tensor(held_out[first : first + CHUNK])
+        n_kept = torch.arange(len(rows)) % schedule.n_ordered + 1
+        total += len(rows) * float(objective(network, rows, n_kept, schedule.penalty))
+    return total / len(held_out) if math.isfinite(total) else math.inf
+
+
+def _snapshot(network: Network) -> dict[str, Tensor]:
+    return {name: tensor.clone() for name, tensor in network.state_dict().items()}
