@@ -26,12 +26,18 @@ def test_settings_are_read_in_the_encodings_that_windows_saves(tmp_path, encodin
     assert _files.read_toml(tmp_path / "a.toml") == {"y": "température (°C)", "noise": "gaussian"}
 
 
+def test_typographic_minus_signs_among_numbers_stay_utf8(tmp_path):
+    text = "dose,response\n" + "".join(f"{row}.5,{'−' * (row % 3 == 0)}{264.21 * row:.2f}\n" for row in range(1, 30))
+    (tmp_path / "a.csv").write_bytes(text.encode())
+    assert _files.read_text(tmp_path / "a.csv") == text
+
+
 def test_bad_settings_name_the_file_and_the_place(tmp_path):
     class Settings(pydantic.BaseModel, extra="forbid"):
         folds: int = 5
 
-    (tmp_path / "a.toml").write_text("folds = 2\ny = intensity")
-    with pytest.raises(InputError, match=r"a\.toml.*line 2"):
+    (tmp_path / "a.toml").write_text("folds = 2\ny = intensity\n")
+    with pytest.raises(InputError, match=r"a\.toml.*line 2.*y = intensity"):
         _files.read_toml(tmp_path / "a.toml")
     with pytest.raises(InputError, match=r"a\.toml: fold: no such setting"):
         _files.validated(Settings, {"fold": 2}, "a.toml")

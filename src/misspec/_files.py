@@ -3,6 +3,7 @@
 import json
 import math
 import os
+import re
 import tomllib
 import uuid
 from collections.abc import Iterator, Mapping
@@ -28,17 +29,24 @@ def read_text(path: PathLike) -> str:
         content = Path(path).read_bytes()
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}. Check the path.") from None
-    text = from_bytes(content, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
+    # Only with ASCII in the list does the library prefer valid UTF-8 to a Windows-1252 reading of the same bytes.
+    text = from_bytes(content, cp_isolation=["ascii", "utf_8", "utf_16", "cp1252"]).best()
     if text is None:
         raise InputError(f"{path}: this is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8.")
     return str(text)
 
 
 def read_toml(path: PathLike) -> dict[str, Any]:
+    lines = re.split(r"\r\n|\r|\n", read_text(path))
     try:
-        return tomllib.loads(read_text(path))
+        return tomllib.loads("\n".join(lines))
     except tomllib.TOMLDecodeError as error:
-        raise InputError(f"{path}: this is not valid TOML: {error}.") from None
+        place = re.search(r"at line (\d+)", str(error))
+        line = (lines[int(place[1]) - 1] if place else lines[-1]).strip(" ")[:200]
+        raise InputError(
+            f"{path}: this is not valid TOML: {error}, in: {line!a}. Text goes in straight quotes, a Windows path in "
+            "single ones, and numbers take a decimal point."
+        ) from None
     except RecursionError:
         raise InputError(f"{path}: its arrays or tables are nested too deeply.") from None
 
