@@ -104,7 +104,9 @@ class Fit:
         at least 16. The first third of the steps is dropped.
         """
         summit = self._summits[integer(optimum, "optimum", minimum=0, maximum=len(self.optima) - 1)]
-        return run_ensemble(self._posterior, summit, n_steps, n_walkers, np.random.default_rng(rng))
+        sample = run_ensemble(self._posterior, summit, n_steps, n_walkers, np.random.default_rng(rng))
+        warn(sample.warnings)
+        return sample
 
     def __repr__(self) -> str:
         columns = {}
@@ -182,7 +184,8 @@ def fit(
             "n_passes": [summit.n_passes for summit in summits],
         }
     ).rename_axis("start")
-    return Fit(optima, table, warn(_doubts(optima[0], recordings, len(summits))), posterior, tuple(distinct))
+    doubts = [*_doubts(optima[0], recordings, len(summits)), *_conflicts(parameters, distinct[0])]
+    return Fit(optima, table, warn(doubts), posterior, tuple(distinct))
 
 
 def _climb(
@@ -229,7 +232,10 @@ def _distinct(posterior: LogPosterior, summits: list[Summit]) -> tuple[list[Summ
 def _optimum(posterior: LogPosterior, summit: Summit, n_starts: int) -> Optimum:
     free, point = posterior.free, summit.point
     root = free.slopes(point.coordinates)[:, None] * square_root_of_inverse(summit.curvature.precision)
-    left_open = np.linalg.norm(square_root_of_inverse(summit.curvature.information), axis=1) > 1
+    large = free.large_changes(point.coordinates)
+    left_open = (
+        np.linalg.norm(square_root_of_inverse(summit.curvature.information * np.outer(large, large)), axis=1) > 1
+    )
     return Optimum(
         model=posterior.model_at(point.coordinates),
         values=free.named_values(point.coordinates),
@@ -271,6 +277,15 @@ def _doubts(best: Optimum, recordings: list[Recording], n_starts: int) -> Iterat
             f"{n_impossible} bins hold spikes where the model expects none at all, and the fit cannot learn from them. "
             "Look for artefacts or synchronous volleys, and check the sizes and the input."
         )
+
+
+def _conflicts(free: FreeParameters, best: Summit) -> Iterator[str]:
+    """Name the priors against which the data pull by more than three standard errors."""
+    pull = best.curvature.gradient - free.prior_derivatives(best.point.coordinates)[0]
+    strained = pull**2 > 9 * np.diag(best.curvature.information) + 1e-6
+    if best.converged and strained.any():
+        names = ", ".join(np.array(free.names)[strained])
+        yield f"The prior holds {names} away from what the data ask for, and the errors leave that out. Widen it."
 
 
 def _n_impossible(model: MesoscopicModel, data: Recording) -> int:

@@ -10,7 +10,7 @@ from scipy.special import expit, logit
 
 from misspec._checks import Floats
 from misspec._errors import InputError
-from misspec.neuro.population._network import KINDS, PER_COMPONENT, Network, locate
+from misspec.neuro.population._network import IN_WHOLE_BINS, KINDS, PER_COMPONENT, Network, locate
 
 USUALLY_FREE = ("w", "tau_m", "c", "delta_u", "tau_s", "j_theta", "tau_theta")
 
@@ -48,7 +48,7 @@ class FreeParameters:
             raise InputError("No parameter is free. Name some in `free` that are not in `fixed`.")
         self.places = [locate(network, name) for name in self.names]
         for name, (kind, _) in zip(self.names, self.places, strict=True):
-            if kind not in _DEFAULT_PRIORS:
+            if kind in IN_WHOLE_BINS:
                 raise InputError(f"{name} acts in whole bins and cannot be free. Fit once for each value, and compare.")
         self.priors = _priors(network, self.names, priors)
         limits = [
@@ -83,6 +83,11 @@ class FreeParameters:
         """The derivative of each value by its coordinate."""
         x = np.clip(coordinates, -_FARTHEST, _FARTHEST)
         return self._by_limits((self._high - self._low) * expit(x) * expit(-x), np.exp(x), np.exp(-x), self._unit)
+
+    def large_changes(self, coordinates: Floats) -> Floats:
+        """In coordinates, the equal of a factor e or of a few mV, whatever limits the priors set."""
+        in_millivolts = [kind in _MILLIVOLTS for kind, _ in self.places]
+        return np.where(in_millivolts, self._unit, self.values(coordinates)) / self.slopes(coordinates)
 
     def log_priors(self, coordinates: Floats) -> Floats:
         """The log density of each coordinate; 0 where there is no prior."""

@@ -4,7 +4,6 @@ import math
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.signal import lfilter
 
 from misspec._checks import Floats, Seed, finite_array, positive
 from misspec._errors import InputError
@@ -35,6 +34,8 @@ def ornstein_uhlenbeck_input(
     duration: float, amplitude: ArrayLike, *, correlation_time: float = 1.0, dt: float = 0.001, rng: Seed = None
 ) -> Floats:
     """Independent stationary Gaussian processes with mean 0 and the standard deviations ``amplitude``."""
+    from scipy.signal import lfilter  # slow to import
+
     times, heights = _centres(duration, dt), _amplitudes(amplitude)
     decay = math.exp(-dt / positive(correlation_time, "correlation_time"))
     kicks = np.random.default_rng(rng).standard_normal((len(times), len(heights)))

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from misspec._checks import Floats
-from misspec.neuro.population._exp import capped_exp, firing_probability
+from misspec.neuro.population._exp import SMALL_HAZARD, capped_exp, firing_probability, small_firing_probability
 from misspec.neuro.population._network import Network, adaptation, synaptic_gain, whole_steps
 
 # Where the count of a bin comes from: the data, a binomial draw, or its own expectation.
@@ -21,6 +21,7 @@ OBSERVED, DRAWN, EXPECTED = range(3)
 _BINS_PER_CALL = 1 << 15  # Ctrl-C is noticed between calls.
 _FREE_POTENTIAL, _FREE_HAZARD, _FREE_MEAN, _FREE_VARIANCE, _FILTERED_RATE = range(5)
 _FIRED, _POTENTIAL, _HAZARD, _MEAN, _VARIANCE = range(5)
+_ONE = np.uint64(1)
 _FLAGS = {"contract", "reassoc", "nsz"}
 
 
@@ -158,19 +159,28 @@ def _advance(
 
             # A cohort's threshold feels all older bins but the oldest, which `old_rate` already holds.
             threshold -= shared_adaptation[pop, 0] * leaving
-            for i in range(n_active):
-                scratch[i] = threshold
-                threshold += shared_adaptation[pop, i] * cohorts[pop, _FIRED, oldest + i]
+            # The running total is the one serial part. It steps over pairs, which halves the wait for each addition.
+            for pair in range((n_active + _ONE) >> _ONE):
+                even = pair << _ONE
+                share = shared_adaptation[pop, even] * cohorts[pop, _FIRED, oldest + even]
+                scratch[even], scratch[even + _ONE] = threshold, threshold + share
+                threshold += share + shared_adaptation[pop, even + _ONE] * cohorts[pop, _FIRED, oldest + even + _ONE]
             for i in range(n_active):
                 potential = leak * cohorts[pop, _POTENTIAL, oldest + i] + drive
                 cohorts[pop, _POTENTIAL, oldest + i] = potential
                 scratch[i] = (potential - scratch[i] - own_adaptation[pop, i]) * sharpness
+            any_large = False
             for i in range(n_active):
                 hazard = half_bin_hazard * capped_exp(scratch[i])
                 scratch[i] = cohorts[pop, _HAZARD, oldest + i] + hazard
                 cohorts[pop, _HAZARD, oldest + i] = hazard
-            for i in range(n_active):
-                scratch[i] = firing_probability(scratch[i])
+                any_large |= scratch[i] > SMALL_HAZARD
+            if any_large:
+                for i in range(n_active):
+                    scratch[i] = firing_probability(scratch[i])
+            else:
+                for i in range(n_active):
+                    scratch[i] = small_firing_probability(scratch[i])
 
             free_mean, free_variance = pool[pop, _FREE_MEAN], pool[pop, _FREE_VARIANCE]
             total_mean, firing_mean = free_mean, p_free * free_mean

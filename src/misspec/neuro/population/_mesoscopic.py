@@ -15,7 +15,15 @@ from misspec._files import PathLike
 from misspec._store import read_record, write_record
 from misspec.neuro.population import _meso_kernel as kernel
 from misspec.neuro.population._network import KINDS, Network, adaptation, whole_steps
-from misspec.neuro.population._recording import Columns, Recording, check_populations, checked_current, first_scored
+from misspec.neuro.population._recording import (
+    Columns,
+    Recording,
+    by_observation,
+    check_populations,
+    checked_current,
+    first_scored,
+    simulated_trial,
+)
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -72,9 +80,7 @@ class MesoscopicModel:
         current = self._current(data)
         counts = np.empty(current.shape)
         self._run(current, counts, kernel.DRAWN, np.random.default_rng(rng))
-        if burn_in is None:
-            burn_in = data.burn_in if isinstance(data, Recording) else 0.0
-        return Recording(counts, self.network.sizes, dt=self.dt, current=current, burn_in=burn_in)
+        return simulated_trial(data, counts, self.network.sizes, self.dt, current, burn_in)
 
     def mean_field(self, data: Recording | Columns) -> Floats:
         """The activity in Hz, (bin, population), in the limit of infinite populations with p · N · w held fixed."""
@@ -97,8 +103,11 @@ class MesoscopicModel:
         return log_choose(data) + counts * np.log(probability) + (size - counts) * np.log1p(-probability)
 
     def loss(self, data: Recording) -> Floats:
-        """The negative log likelihood of each bin after the burn-in, summed over populations, in nats."""
-        return np.asarray(-self.log_likelihood(data).sum(axis=1))
+        """The negative log likelihood in nats, summed over populations, of each bin after the burn-in.
+
+        After `Recording.in_windows`, it is the mean of that over each window.
+        """
+        return -by_observation(data, self.log_likelihood(data))
 
     def torch_log_likelihood(
         self, data: Recording, parameters: Mapping[str, "Tensor"], *, current: "Tensor | None" = None

@@ -20,7 +20,14 @@ from misspec.neuro.population._network import (
     synaptic_gain,
     whole_steps,
 )
-from misspec.neuro.population._recording import Columns, Recording, check_populations, checked_current, whole_bins
+from misspec.neuro.population._recording import (
+    Columns,
+    Recording,
+    check_populations,
+    checked_current,
+    simulated_trial,
+    whole_bins,
+)
 
 _OF_THE_SOURCE = ("tau_s", "delay")
 _MOST_NEURONS = 10**7
@@ -99,9 +106,7 @@ class MicroscopicNetwork:
         counts = np.zeros(current.shape)
         for spikes in self._run(current, steps_per_bin, np.random.default_rng(rng)):
             np.add.at(counts, (spikes[:, 0] // steps_per_bin, self._fixed.population[spikes[:, 1]]), 1.0)
-        if burn_in is None:
-            burn_in = data.burn_in if isinstance(data, Recording) else 0.0
-        return Recording(counts, self.network.sizes, dt=dt, current=current, burn_in=burn_in)
+        return simulated_trial(data, counts, self.network.sizes, dt, current, burn_in)
 
     def spikes(self, data: Recording | Columns, *, dt: float | None = None, rng: Seed = None) -> Spikes:
         """Every spike of the trial that `simulate` counts with the same arguments."""

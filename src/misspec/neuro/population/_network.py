@@ -41,6 +41,7 @@ KINDS = {
     "t_ref": Kind("s", 0, closed=True),
     "delay": Kind("s", 0, closed=True),
 }
+IN_WHOLE_BINS = ("t_ref", "delay")
 PAIRWISE = ("w", "p")
 PER_COMPONENT = ("j_theta", "tau_theta")
 

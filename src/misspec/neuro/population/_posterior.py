@@ -7,13 +7,13 @@ import pandas as pd
 from scipy import stats
 
 from misspec._checks import Floats, integer
-from misspec._errors import warn
 from misspec._progress import progress
 from misspec.neuro.population._climb import Summit, square_root_of_inverse
 from misspec.neuro.population._objective import LogPosterior
 
 # Chains shorter than this many autocorrelation times underestimate that time itself.
 _AUTOCORRELATION_TIMES = 20
+_DRAWS_PER_WALKER = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,7 +65,10 @@ def run_ensemble(
     moves = [(emcee.moves.MHMove(from_laplace), 0.3), (emcee.moves.DEMove(), 0.7)]
     sampler = emcee.EnsembleSampler(n_walkers, n_free, log_posteriors, moves=moves, vectorize=True)
     seeded = np.random.RandomState(rng.integers(2**32)).get_state()
-    start = emcee.State(rng.normal(0, 0.3, (n_walkers, n_free)), random_state=seeded)
+    # Walkers start at draws from the approximation, picked by importance weight (Gumbel's trick, with no repeats).
+    drawn = rng.standard_normal((_DRAWS_PER_WALKER * n_walkers, n_free))
+    weights = log_posteriors(drawn) + (drawn**2).sum(axis=1) / 2 + rng.gumbel(size=len(drawn))
+    start = emcee.State(drawn[np.argsort(-weights)[:n_walkers]], random_state=seeded)
     with progress("Sampling the posterior", n_steps) as advance:
         for _ in sampler.sample(start, iterations=n_steps):
             advance()
@@ -84,5 +87,5 @@ def run_ensemble(
         draws=pd.DataFrame(free.values(chain).reshape(-1, n_free), index=rows, columns=free.names),
         effective_size=dict(zip(free.names, (len(rows) / times).tolist(), strict=True)),
         acceptance=float(sampler.acceptance_fraction.mean()),
-        warnings=warn(doubts),
+        warnings=tuple(doubts),
     )

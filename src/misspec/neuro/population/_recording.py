@@ -1,5 +1,6 @@
 """Spike counts of populations, with the input that drove them."""
 
+import copy
 import math
 from collections.abc import Mapping
 from typing import Any, TypeAlias
@@ -49,6 +50,7 @@ class Recording:
         self.dt = positive(dt, "dt")
         self.burn_in = positive(burn_in, "burn_in", or_zero=True)
         self.counts = _checked_counts(counts, self.sizes)
+        self._bins_per_observation = 1
         n_bins = len(self.counts)
         self.current = _table({} if current is None else current, self.sizes, "current", n_bins)
         self.counts.flags.writeable = self.current.flags.writeable = False
@@ -97,9 +99,27 @@ class Recording:
         """Spikes per neuron and second, (window, population), in the whole windows of ``width`` s after the burn-in."""
         return windowed_activity(self, self.counts, width)
 
-    def groups(self, width: float = 0.5) -> NDArray[np.int64]:
-        """A label for each scored bin that marks blocks of ``width`` seconds, for ``misspec.compare(groups=...)``."""
-        return np.arange(len(self.counts) - first_scored(self)) // whole_bins(width, self.dt, "width")
+    def in_windows(self, width: float) -> "Recording":
+        """The same recording, with a window of ``width`` seconds in place of a bin as one observation.
+
+        A model's ``loss`` is then its mean over each window, still in nats per bin. That averages out the noise of
+        single counts, so that `misspec.compare` sees a steady misfit more clearly.
+        """
+        step, n_scored = whole_bins(width, self.dt, "width"), len(self.counts) - first_scored(self)
+        if n_scored % step:
+            raise InputError(
+                f"The {n_scored * self.dt:g} s after the burn-in are not a whole number of windows of {width:g} s. "
+                f"Choose another width, or lengthen burn_in by {n_scored % step * self.dt:g} s."
+            )
+        windowed = copy.copy(self)
+        windowed._bins_per_observation = step
+        return windowed
+
+    def groups(self, width: float = 1.0) -> NDArray[np.int64]:
+        """A label for each observation that marks blocks of ``width`` seconds, for ``misspec.compare(groups=...)``."""
+        step = self._bins_per_observation
+        n_observations = (len(self.counts) - first_scored(self)) // step
+        return np.arange(n_observations) // whole_bins(width, step * self.dt, "width")
 
     def __repr__(self) -> str:
         return f"<Recording of {self.sizes}: {self.duration:g} s in bins of {self.dt:g} s, burn-in {self.burn_in:g} s>"
@@ -119,6 +139,21 @@ def rmse(first: Recording, second: Recording, *, width: float = 0.01) -> Floats:
 
 def first_scored(data: Recording) -> int:
     return math.ceil(data.burn_in / data.dt - _ROUND_OFF)
+
+
+def by_observation(data: Recording, values: Floats) -> Floats:
+    """Sum (scored bin, population) values over populations, and average them over each observation's bins."""
+    return np.asarray(values.sum(axis=1).reshape(-1, data._bins_per_observation).mean(axis=1))
+
+
+def simulated_trial(
+    given: object, counts: Floats, sizes: Mapping[str, int], dt: float, current: Floats, burn_in: float | None
+) -> Recording:
+    """A recording of ``counts``, scored like ``given`` if that is a recording and no other burn-in is asked for."""
+    if burn_in is not None or not isinstance(given, Recording):
+        return Recording(counts, sizes, dt=dt, current=current, burn_in=burn_in or 0.0)
+    trial = Recording(counts, sizes, dt=dt, current=current, burn_in=given.burn_in)
+    return trial.in_windows(given._bins_per_observation * dt)
 
 
 def windowed_activity(data: Recording, counts: NDArray[Any], width: float) -> Floats:

@@ -13,7 +13,7 @@ from misspec._checks import Floats
 from misspec._errors import InputError, require
 from misspec.neuro.population._exp import LARGEST_EXPONENT
 from misspec.neuro.population._mesoscopic import SMALLEST_PROBABILITY, MesoscopicModel, check_recording, log_choose
-from misspec.neuro.population._network import KINDS, locate, whole_steps
+from misspec.neuro.population._network import IN_WHOLE_BINS, KINDS, locate, whole_steps
 from misspec.neuro.population._recording import Recording, first_scored
 
 require("torch", "torch")
@@ -58,6 +58,8 @@ def log_likelihood(
     arrays = {kind: constant(getattr(network, kind)) for kind in KINDS}
     for name in sorted(values, key=lambda name: name not in KINDS):
         kind, index = (name, ...) if name in KINDS else locate(network, name)
+        if kind in IN_WHOLE_BINS:
+            raise InputError(f"{name} acts in whole bins and has no gradient. Set it with with_parameters.")
         tensor = values[name].double()
         arrays[kind][index] = tensor[:, None] if tensor.ndim == 1 and arrays[kind].ndim == 2 else tensor
     if current is not None and (current.shape != data.current.shape or not current.isfinite().all()):
