@@ -35,12 +35,12 @@ def disagreement(results: Evaluations) -> Figure:
     """On how many test examples each two drawn networks predict different classes; for the first seed."""
     named = _having(results, "diversity", "disagreement", "a classifier")
     matrices = {name: 100 * np.array(runs[0].diversity["disagreement"]) for name, runs in named.items()}
-    figure, grid = new_figure(1, len(named), size=(2.4 * len(named) + 1.6, 2.9), sharey=True)
+    figure, grid = new_figure(1, len(named), size=(2.2 * len(named) + 1.5, 2.9), sharey=True)
     largest = max(matrix.max() for matrix in matrices.values()) or 1
     for axes, (name, matrix) in zip(grid[0], matrices.items(), strict=True):
         edges = np.arange(len(matrix) + 1) + 0.5
         cells = axes.pcolormesh(edges, edges, matrix, cmap="Reds", vmin=0, vmax=largest)
-        axes.set(title=label(name, longest=24), xlabel="Drawn network", aspect="equal", ylim=edges[[-1, 0]])
+        axes.set(title=label(name, longest=24), xlabel="Drawn network", ylim=edges[[-1, 0]])
         axes.set(xticks=range(2, len(matrix) + 1, 2), yticks=range(2, len(matrix) + 1, 2))
     grid[0, 0].set_ylabel("Drawn network")
     figure.colorbar(cells, ax=grid, label="Disagreement (%)", shrink=0.8)
@@ -55,6 +55,11 @@ def weights(results: Evaluations) -> Figure:
     for axes, (key, (title, scale)) in zip(grid[0], panels.items(), strict=True):
         _draw_histograms(axes, {name: [run.weights["histograms"][key] for run in runs] for name, runs in named.items()})
         axes.set(xlabel=title, xscale=scale)
+        if scale == "log":
+            # Whole decades, or the labels of minor ticks would run into each other.
+            low, high = np.log10(axes.get_xlim())
+            axes.set_xlim(10 ** np.floor(low), 10 ** np.ceil(high))
+            axes.tick_params(axis="x", which="minor", labelbottom=False)
     grid[0, 0].set_ylabel("Weights (%)")
     _legend(figure, grid[0, 0])
     return figure
@@ -116,7 +121,8 @@ def objectives(histories: Mapping[str, pd.DataFrame | Sequence[pd.DataFrame]]) -
             _draw_band(axes, table.index, table.to_numpy().T, name, index, marked=len(table) < 10)
         axes.set_ylabel(title)
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
-    grid[0, 1].set_yscale("log")
+        if 0 < 10 * axes.dataLim.ymin < axes.dataLim.ymax:
+            axes.set_yscale("log")
     for axes in grid[1]:
         axes.set_xlabel("Epoch")
     _legend(figure, grid[0, 0])

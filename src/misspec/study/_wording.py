@@ -44,7 +44,7 @@ def headline(study: "Study") -> str:
         return f"Of {settings} settings, the EMD criterion rules out {' and '.join(counts)}."
     finding = f"rules out {' and '.join(ruled_out.index)}" if len(ruled_out) else "rules out no objective"
     if settings > 1:
-        return f"The EMD criterion {finding} in any of the {settings} settings."
+        return f"The EMD criterion {finding} in the {settings} settings."
     losses = _of(study.runs, verdicts["setting"].iloc[0]).groupby("objective")["nll"].mean()
     return f"The EMD criterion {finding}; {losses.idxmin()} has the lowest test NLL."
 

@@ -1,0 +1,57 @@
+import runpy
+from pathlib import Path
+
+import pytest
+
+from misspec.study._plan import read_plan
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+
+
+def plan(name):
+    return read_plan(EXAMPLES / "studies" / f"{name}.toml", {})
+
+
+@pytest.mark.parametrize(
+    ("name", "source", "architecture", "posterior", "epochs"),
+    [
+        ("mnist-ff", "mnist", "mlp", "mean-field", 70),
+        ("mnist-mvn", "mnist", "mlp", "matrix-normal", 100),
+        ("fashion-mnist-ff", "fashion-mnist", "mlp", "mean-field", 70),
+        ("fashion-mnist-mvn", "fashion-mnist", "mlp", "matrix-normal", 100),
+        ("cifar10-ff", "cifar10", "mlp", "mean-field", 100),
+        ("cifar10-resnet", "cifar10", "resnet20", "mean-field", 100),
+        ("dermamnist-dinov2", "dermamnist_224", "dinov2", "mean-field", 150),
+        ("pathmnist-dinov2", "pathmnist_224", "dinov2", "mean-field", 120),
+    ],
+)
+def test_each_row_of_the_papers_table_1_has_its_file(name, source, architecture, posterior, epochs):
+    header, [setting] = plan(name)
+    recipe = setting.recipe
+    assert (setting.source.source, recipe.architecture, recipe.posterior) == (source, architecture, posterior)
+    assert (header.seeds, recipe.epochs, recipe.kl_weight, recipe.samples) == (10, epochs, 1, 5)
+    assert setting.objectives == ("vi", "baseline", "ml")
+
+
+def test_the_files_of_tables_2_and_4():
+    [corrupted], [resnet] = plan("table2-corruptions")[1], plan("cifar10-resnet")[1]
+    assert (corrupted.options.corruptions, corrupted.source, corrupted.recipe) == (True, resnet.source, resnet.recipe)
+    recipes = [setting.recipe for setting in plan("table4-regularisation")[1]]
+    assert [(recipe.kl_weight, round(recipe.prior_std**2, 2)) for recipe in recipes] == [(1, 1), (0.1, 1), (1, 3)]
+
+
+def test_the_digits_study_runs_and_reports_every_part(cli, tmp_path):
+    shorter = ["--seeds", 1, "--epochs", 2, "--examples", 8]
+    outcome = cli("study", EXAMPLES / "studies" / "digits.toml", "--out", tmp_path, *shorter)
+    assert outcome.code == 0
+    for part in ("EMD criterion", "λ = 0.1", "under attack", "The 75 corrupted sets", "It needs 5", "It needs 6"):
+        assert part in outcome.out
+    assert (tmp_path / "report.html").read_text(encoding="utf-8").count("<img") == 12
+
+
+def test_the_picture_of_the_bounds_has_each_on_its_side_of_the_gap():
+    axes = runpy.run_path(str(EXAMPLES / "jensen_bounds.py"))["draw"]().axes[0]
+    gaps = [segment[0, 0] for segment in axes.collections[0].get_segments()]
+    assert len(axes.lines) == 6
+    for bound in axes.lines:
+        assert ((bound.get_xdata() > gaps) == bound.get_label().startswith("Upper")).all()

@@ -1,0 +1,177 @@
+import errno
+import itertools
+import json
+import shutil
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pandas as pd
+import pytest
+import torch
+
+from misspec import InputError, MisspecWarning, nn, report, study
+
+FIXTURE = Path(__file__).parents[1] / "fixtures" / "study-v1"
+ATTACK = "[evaluate]\nattack = true\nmethod = 'fgsm'\nepsilons = [0.1]"
+
+# Networks trained for two steps give `compare` every reason for doubt.
+pytestmark = pytest.mark.filterwarnings("ignore::misspec.MisspecWarning")
+
+
+def figures(result):
+    """Everything that was measured, without the folders' names."""
+    runs = [row | {"folder": None} for row in result.to_dict()["runs"]]
+    return runs, result.verdicts.to_dict()
+
+
+def written(folder):
+    return {path: path.stat().st_mtime_ns for path in folder.glob("*/*/*") if path.is_file() and path.name[0] != "."}
+
+
+def test_lists_and_variants_multiply_out(study_file, tmp_path, cli):
+    variants = "[[variants]]\nkl_weight = [1, 0.1]\n[[variants]]\nprior_std = 2\n[[variants]]\nkl_weight = 1"
+    path = study_file(variants, objective="['vi', 'ml']", title="'<script>'")
+    printed = cli("study", path, "--out", tmp_path / "out", "--seed", 7, "--json").json
+    settings = [f"stripes, mlp, λ = {weight}, prior sd {sd}" for weight, sd in [(1, 1), (0.1, 1), (0.1, 2)]]
+    found = [(row["setting"], row["objective"], row["seed"]) for row in printed["runs"]]
+    assert found == list(itertools.product(settings, ["vi", "ml"], [7]))
+    recipe = nn.Run.load(printed["runs"][-1]["folder"]).recipe
+    assert (recipe.objective, recipe.kl_weight, recipe.prior_std, recipe.seed) == ("ml", 0.1, 2, 7)
+    page = (tmp_path / "out" / "report.html").read_text(encoding="utf-8")
+    assert "The weight of the KL, and the prior" in page
+    assert "Too few seeds" in page
+    assert "<script>" not in page
+
+
+def test_objectives_share_their_initial_weights_and_seeds_do_not(study_file, tmp_path):
+    runs = study.run(study_file(learning_rate=1e-30, seeds=2), tmp_path / "out").runs
+    first = {(row.seed, row.objective): next(nn.Run.load(row.folder).model.parameters()) for row in runs.itertuples()}
+    for a, b in itertools.combinations(first, 2):
+        assert torch.equal(first[a], first[b]) == (a[0] == b[0])
+
+
+def test_an_edited_study_does_only_what_is_new(study_file, blank, tmp_path):
+    out = tmp_path / "out"
+    study.run(study_file(objective="'ml'"), out)
+    before = written(out)
+    longer = study.run(study_file(f"{ATTACK}\nood = '{blank}'", objective="'ml'"), out, seeds=2)
+    assert before.items() < written(out).items()
+    assert [bool(result.attack and result.ood) for result in longer.evaluations[longer.runs.setting[0]]["ml"]] == [1, 1]
+    other = study.run(study_file(objective="'ml'"), out, epochs=3)
+    assert before.items() < written(out).items()
+    assert len(other.histories[other.runs.setting[0]]["ml"][0]) == 3
+
+
+def test_a_full_disk_at_any_write_leaves_a_study_that_reads_and_resumes(study_file, tmp_path, monkeypatch, cli):
+    path, rename, room = study_file(ATTACK, objective="['vi', 'ml']"), Path.replace, [10**6]
+
+    def until_full(source, target):
+        room[0] -= 1
+        if room[0] < 0:
+            raise OSError(errno.ENOSPC, "No space left on device")
+        return rename(source, target)
+
+    monkeypatch.setattr(Path, "replace", until_full)
+    whole = study.run(path, tmp_path / "whole")
+    for writes in range(1, 10**6 - room[0]):
+        out, room[0] = tmp_path / f"after-{writes}", writes
+        outcome = cli("study", path, "--out", out)
+        assert (outcome.code, "No space left" in outcome.err) == (2, True)
+        assert "unfinished" in cli("study", out).err
+        before, room[0] = written(out), 10**6
+        assert figures(study.run(path, out)) == figures(whole)
+        assert before.items() <= written(out).items()
+    assert writes >= 10
+
+
+def test_a_killed_study_resumes_to_the_same_figures(study_file, tmp_path):
+    path, out = study_file(ATTACK, seeds=3, epochs=10), tmp_path / "out"
+    with subprocess.Popen([sys.executable, "-m", "misspec", "study", path, "--out", out]) as process:
+        while process.poll() is None and len(list(out.glob("*/*/basics-*"))) < 2:
+            time.sleep(0.005)
+        process.kill()
+    with pytest.warns(MisspecWarning, match="unfinished"):
+        partial = study.load(out)
+    assert len(partial.runs) >= 2
+    before = written(out)
+    assert figures(study.run(path, out)) == figures(study.run(path, tmp_path / "whole"))
+    assert before.items() < written(out).items()
+
+
+def test_a_dask_cluster_with_threads_gives_the_same_figures(study_file, tmp_path, cli):
+    from distributed import LocalCluster
+
+    path = study_file(ATTACK.replace("fgsm", "pgd"), seeds=2)
+    with LocalCluster(n_workers=1, threads_per_worker=3, processes=False, dashboard_address=None) as cluster:
+        outcome = cli("study", path, "--out", tmp_path / "far", "--scheduler", cluster.scheduler_address, "--json")
+        assert cluster.workers[0].state.executed_count > 0
+    assert outcome.json["unfinished"] == 0
+    assert figures(study.load(tmp_path / "far")) == figures(study.run(path, tmp_path / "near"))
+
+
+def test_one_diverging_run_does_not_end_the_study(study_file, tmp_path):
+    result = study.run(study_file(learning_rate="[1e30, 0.01]", objective="'ml'"), tmp_path / "out")
+    assert result.runs.setting.tolist() == ["stripes, mlp, learning_rate = 0.01, λ = 0.1"]
+    assert result.unfinished == 1
+    assert "Lower the learning rate" in result.warnings[0]
+
+
+def test_a_study_of_a_table_finds_its_data_beside_the_file(study_file, table, tmp_path):
+    shutil.copy(table, tmp_path / "own.csv")
+    source = "{ source = 'own.csv', target = 'y', name = '$x$', test = 0.6 }"
+    result = study.run(study_file(data=source, objective="['vi', 'ml']", hidden="[]"), tmp_path / "out")
+    assert result.verdicts.setting.tolist() == ["$x$, mlp, λ = 0.1"] * 2
+    assert "RMSE" in str(result)
+    assert report.write(result, tmp_path / "r.html").read_text(encoding="utf-8").count("<img") == 2
+
+
+@pytest.mark.parametrize(
+    ("more", "changes", "message"),
+    [
+        ("", {"epoch": 3}, "epoch: no such setting"),
+        ("", {"data": None}, "data is missing"),
+        ("", {"data": "'absent.npz'"}, "absent.npz: there is no such file"),
+        ("", {"data": "{ path = 'a' }"}, "data: source: Field required"),
+        ("", {"objective": "['ml', 'elbo']"}, "objective: Input should be 'ml', 'vi' or 'baseline'"),
+        ("", {"kl_weight": "[]"}, "kl_weight is an empty list"),
+        ("", {"seed": 1}, "--seed"),
+        ("", {"seeds": "[0, 1]"}, "seeds: Input should be a valid integer"),
+        ("", {"seeds": 1000, "prior_std": list(range(1, 99)), "batch_size": list(range(1, 99))}, "limit of 100,000"),
+        ("", {"architecture": "'dinov2'", "augment": "true"}, "cannot be augmented"),
+        (ATTACK, {"architecture": "'dinov2'"}, "cannot be attacked"),
+        ("[evaluate]\nepochs = 3", {}, r"\[evaluate\]: epochs: no such setting"),
+        ("[[variants]]\nprior_std = -1", {}, "variant 1: prior_std"),
+        ("[[variants]]\nobjective = 'vi'\n[[variants]]\nobjective = 'ml'", {}, "two variants train the same"),
+        ("[evaluate]\nood = 'absent.npz'", {}, "absent.npz"),
+    ],
+)
+def test_a_bad_file_is_refused_before_any_work(study_file, tmp_path, more, changes, message):
+    with pytest.raises(InputError, match=message):
+        study.run(study_file(more, **changes), tmp_path / "out")
+    assert not (tmp_path / "out").exists()
+
+
+def test_another_programs_study_json_is_not_overwritten(study_file, tmp_path):
+    (tmp_path / "study.json").write_text("{}")
+    with pytest.raises(InputError, match="is not a stored study"):
+        study.run(study_file(), tmp_path)
+    assert (tmp_path / "study.json").read_text() == "{}"
+
+
+def test_a_study_stored_in_format_1_opens(tmp_path):
+    result = study.load(FIXTURE)
+    expected = pd.read_csv(FIXTURE / "expected.csv")
+    pd.testing.assert_frame_equal(result.runs[expected.columns], expected)
+    evaluation = result.evaluations["stripes, mlp, λ = 0.1"]["ml"][0]
+    assert (evaluation.attack["epsilons"], len(evaluation.corruptions), evaluation.ood[0]["data"]) == (
+        [0.1],
+        75,
+        "blank",
+    )
+
+    newer = shutil.copytree(FIXTURE, tmp_path / "newer") / "study.json"
+    newer.write_text(json.dumps(json.loads(newer.read_text()) | {"format_version": 2}))
+    with pytest.raises(InputError, match="Upgrade"):
+        study.load(newer.parent)
