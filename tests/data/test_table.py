@@ -214,7 +214,7 @@ def test_finding_columns(read):
         find_column(table, "t ")
     with pytest.raises(InputError, match="line 3, column 'group': the value is missing"):
         label_column(table, "Group")
-    with pytest.raises(InputError, match="No header with 2 names.*option columns"):
+    with pytest.raises(InputError, match=r"No header with 2 names.*option columns"):
         find_column(read("1 2\n3 4\n"), "x")
     with pytest.raises(InputError, match="row 1, column 'y': 'b' is not a number"):
         finite_column(pd.DataFrame({"y": ["1", "b"]}), "y")
@@ -244,7 +244,7 @@ def test_workbook(tmp_path):
 
 def test_several_sheets_need_the_option(tmp_path):
     path = save_workbook(tmp_path / "book.xlsx", one={"A1": [["y"], [1], [2]]}, two={"A1": [["y"], [3], [4]]})
-    with pytest.raises(InputError, match="'one', 'two' all hold numbers.*option sheet"):
+    with pytest.raises(InputError, match=r"'one', 'two' all hold numbers.*option sheet"):
         read_table(path)
     assert read_table(path, sheet="two")["y"].tolist() == read_table(path, sheet=2)["y"].tolist() == [3, 4]
     with pytest.raises(InputError, match="no sheet 3"):

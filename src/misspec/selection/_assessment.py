@@ -125,6 +125,7 @@ def _assess_fit(result: Assessment, model: Fittable, data: Any, plan: Plan, give
     maximum = result.values["log_likelihood"]
     if not model.parameters:
         result.values |= {"log_evidence": maximum, "mdl": -maximum, "complexity": 0.0}
+        result.errors |= {"log_evidence": 0.0, "mdl": 0.0}
         for criterion in _OF_DRAWS:
             result.add_sum(criterion, terms)
         return

@@ -153,13 +153,14 @@ def _from_array_or_file(name: str, model: Any) -> Any:
     is_tree = hasattr(model, "children")
     if is_tree or not (isinstance(model, list | tuple | float | int) or hasattr(model, "__array__")):
         return model
-    values = model if hasattr(model, "ndim") else finite_array(model, f"Log likelihoods of model {name!r}")
+    what = f"Log likelihoods of model {name!r}"
+    values = model if hasattr(model, "ndim") else finite_array(model, what, item="observation")
     if values.ndim > 1:
         try:
             return Posterior(values)
         except InputError as error:
             raise InputError(f"Model {name!r}, as a misspec.Posterior: {error}") from None
-    checked = finite_array(values, f"Log likelihoods of model {name!r}", item="observation")
+    checked = finite_array(values, what, item="observation")
     labels = _labels(values)
     return Losses(-checked if labels is None else pd.Series(-checked, labels), ())
 

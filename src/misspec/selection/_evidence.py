@@ -133,7 +133,15 @@ def nested(likelihood: Likelihood, n_draws: int, rng: np.random.Generator) -> Ev
 
     try:
         sampler = dynesty.NestedSampler(
-            likelihood.total, likelihood.from_quantiles, len(likelihood.keys), nlive=LIVE_POINTS, rstate=rng
+            likelihood.total,
+            likelihood.from_quantiles,
+            len(likelihood.keys),
+            nlive=LIVE_POINTS,
+            # By default dynesty draws from the whole prior until 9 draws in 10 fail, and bootstraps every bound.
+            first_update={"min_eff": 50},
+            bootstrap=0,
+            enlarge=1.5,
+            rstate=rng,
         )
         with progress(f"Nested sampling of {likelihood.name}") as advance:
             sampler.run_nested(dlogz=0.1, print_func=lambda *_, **__: advance())
