@@ -34,7 +34,7 @@ models = {
     for law, start in starts.items()
 }
 fits = fit(models, table, rng=0)
-verdict = fits.compare(rng=0)
+verdict = fits.compare(n_paths=2**16, rng=0)  # One verdict is near the threshold, so it takes many paths.
 print(verdict, fits, sep="\n\n")
 if len(sys.argv) > 1:
     misspec.report.write(verdict, sys.argv[1], fits)

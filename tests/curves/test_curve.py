@@ -138,7 +138,11 @@ def test_a_bound_holds_and_is_reported():
 
 @pytest.mark.parametrize(
     ("formula", "y", "doubt"),
-    [("a * b * x", LINE["y"], "do not determine a, b"), ("a * x + b", 2 * X + 1, "passes through the points")],
+    [
+        ("a * b * x", LINE["y"], "do not determine a, b"),
+        ("a * exp(-x / abs(b))", LINE["y"], "do not determine b:"),
+        ("a * x + b", 2 * X + 1, "passes through the points"),
+    ],
 )
 def test_doubts_are_warned_and_kept(formula, y, doubt):
     with pytest.warns(MisspecWarning, match=doubt):

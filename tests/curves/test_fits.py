@@ -64,7 +64,8 @@ def test_the_verdict_is_that_of_compare_whatever_the_order_of_rows_and_models():
 
 def test_criteria_count_the_noise_and_use_the_held_out_losses():
     fits = fit(MODELS, TABLE, rng=0)
-    row = fits.criteria(rng=0, mdl_samples=8).table.loc["line"]
+    with pytest.warns(MisspecWarning, match="only 40 observations"):
+        row = fits.criteria(rng=0, mdl_samples=8).table.loc["line"]
     assert row["aic"] == pytest.approx(2 * by_hand(TABLE, TABLE).sum() + 2 * 3)
     assert row["elpd_held_out"] == pytest.approx(-fits.held_out["line"].loss(TABLE).sum())
 

@@ -27,7 +27,7 @@ def _option(metavar: str, text: str) -> Any:
 
 
 def command(
-    sources: Annotated[list[Path], typer.Argument(metavar="SOURCE...", help="See above.")],
+    sources: Annotated[list[Path], typer.Argument(metavar="SOURCE", help="See above.")],
     model: Annotated[Texts, _option("NAME=FORMULA", "A rival formula; repeat for each.")] = None,
     y: Annotated[Text, typer.Option("--y", metavar="COLUMN", help="The measured column.")] = None,
     start: Annotated[Texts, _option("[MODEL.]P=VALUE", "Starting values, as in T=3,mu=0.")] = None,
@@ -75,11 +75,11 @@ def command(
     """Say which of several rival models can be ruled out.
 
     \b
-    misspec compare MODELS.toml                              formulas fitted to a table
-    misspec compare DATA.csv --y COLUMN --model ... --start ...   the same, as options
-    misspec compare OBSERVED.csv --simulated SIMULATED.csv   losses, one column a model
-    misspec compare RUN RUN ...                              trained networks
-    misspec compare A.nc B.nc ...                            ArviZ files or CmdStan CSVs
+    misspec compare MODELS.toml                       formulas fitted to a table
+    misspec compare DATA.csv --y COLUMN --model ...   the same, as options
+    misspec compare LOSSES.csv --simulated OWN.csv    losses, one column a model
+    misspec compare RUN RUN ...                       trained networks
+    misspec compare A.nc B.nc ...                     ArviZ or CmdStan files
     """
     formulas = given(model=model, y=y, start=start, bounds=bounds, constant=constant, prior=prior, noise=noise)
     formulas |= given(sigma=sigma, df=df, x=x, folds=folds, split=split, test=test, restarts=restarts)

@@ -25,6 +25,7 @@ def command(
     for number, case in enumerate(cases, 1):
         heading = f"Case {number}. {case.title}"
         text += [f"{heading}\n{'=' * len(heading)}\n{case.comparison}", str(case.fits)]
+    text.append(" ".join(f"Case {number} is {case.outcome}." for number, case in enumerate(cases, 1)))
     fields = [{"title": case.title, **case.comparison.to_dict(), "fits": case.fits.to_dict()} for case in cases]
     doubts = [
         f"Case {n}: {doubt}"

@@ -31,6 +31,7 @@ class Instrument:
     gain: float
     offset: float
     n_points: int
+    laws: tuple[str, ...]
 
     def measure(self, rng: np.random.Generator) -> pd.DataFrame:
         wavelength = np.linspace(self.shortest, self.longest, self.n_points)
@@ -46,14 +47,22 @@ class Case:
     fits: Fits
     comparison: Comparison
 
+    @property
+    def outcome(self) -> str:
+        kept = self.comparison.kept
+        return f"decided for {kept[0]}" if len(kept) == 1 else f"undecided between {' and '.join(kept)}"
+
 
 INSTRUMENTS = (
-    Instrument("Around the peak", 0.4, 4.0, gain=1000, offset=0.0, n_points=400),
-    Instrument("Far in the infrared", 15.0, 30.0, gain=1e6, offset=1e-5, n_points=2000),
+    Instrument("Around the peak", 0.4, 4.0, gain=1000, offset=0.0, n_points=400, laws=tuple(_LAWS)),
+    # Wien's law cannot reach these radiances at any temperature, so it has no fit here.
+    Instrument(
+        "Far in the infrared", 15.0, 30.0, gain=1e6, offset=1e-5, n_points=2000, laws=("Planck", "Rayleigh-Jeans")
+    ),
 )
 INTRODUCTION = (
     f"The data are simulated: photon counts from a black body at {TEMPERATURE:.0f} K. Each law is fitted with "
-    "Gaussian noise of one width, so none of the three models is true."
+    "Gaussian noise of one width, so none of the models is true."
 )
 
 
@@ -64,7 +73,7 @@ def run_demo(rng: Seed) -> list[Case]:
     }
     cases = []
     for instrument, child in zip(INSTRUMENTS, np.random.default_rng(rng).spawn(len(INSTRUMENTS)), strict=True):
-        fits = fit(curves, instrument.measure(child), rng=child)
+        fits = fit({law: curves[law] for law in instrument.laws}, instrument.measure(child), rng=child)
         title = f"{instrument.name}, {instrument.shortest:g} to {instrument.longest:g} µm"
         title += ", with a small offset in the detector" if instrument.offset else ""
         cases.append(Case(title, fits, fits.compare(rng=child)))

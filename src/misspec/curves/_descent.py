@@ -171,11 +171,17 @@ def covariance(likelihood: Likelihood, values: Floats, free: Mask) -> Floats:
     if not values.size:
         return np.empty((0, 0))
     point, used = values[None], np.ones((1, likelihood.y.size), dtype=bool)
-    _, mean, sigma = (part[:, 0] for part in likelihood.evaluate(point[:, None], used))
+    total, mean, sigma = (part[:, 0] for part in likelihood.evaluate(point[:, None], used))
     slopes = _Local(likelihood, used, mean, sigma, expected=True).slopes(point, _first_spacing(point), first=True)
     lengths, directions, strengths, _ = (part[0] for part in _decompose(slopes.jacobian * free[:, None], slopes.cutoff))
     root = np.where(strengths > 0, directions / strengths, 0.0) / lengths[:, None]
     root[(directions[:, strengths > 0] ** 2).sum(axis=1) < 1 - 1e-6] = np.nan
+    # A parameter has run off to infinity if a thousand times its value fits as well, and nearly 0 does not.
+    same = []
+    for factor in (1e3, 1e-30):
+        scaled = np.where(np.eye(values.size, dtype=bool), factor * values, values)
+        same.append(np.abs(likelihood.totals(scaled, used.repeat(values.size, axis=0)) - total) < 1e-3)
+    root[same[0] & ~same[1]] = np.nan
     return np.asarray(root @ root.T)
 
 

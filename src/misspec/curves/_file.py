@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path, PureWindowsPath
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from misspec._checks import Seed, integer
 from misspec._errors import InputError
@@ -113,7 +113,7 @@ class _Calibration(_Table):
 
 
 class _Problem(_Shared):
-    format_version: Literal[1] = 1
+    format_version: Annotated[Count, Field(ge=1, le=1)] = 1
     data: str
     test: str | None = None
     columns: list[str] | None = None

@@ -101,7 +101,7 @@ class Fits:
 
     def criteria(self, *, rng: Seed = None, **options: Any) -> "Criteria":
         """The classical criteria of `misspec.criteria`, to which ``options`` go."""
-        columns = {}
+        columns: dict[str, Floats] = {}
         for fitted in self.models.values():
             rows = fitted.curve._model.rows(self.training)
             columns |= {**rows.inputs, fitted.curve.y: rows.y}
@@ -170,8 +170,8 @@ def fit(
     restarts
         As in `Curve.fit`.
     """
-    curves, table = _checked_models(models), as_frame(data)
-    scored = table if test is None else as_frame(test)
+    curves, table = _checked_models(models), as_frame(data).copy()
+    scored = table if test is None else as_frame(test).copy()
     n_folds, split = integer(folds, "folds", minimum=2, maximum=MAX_FOLDS), one_of(split, "split", SPLITS)
     outcomes = {find_column(table, curve.y) for curve in curves.values()}
     if len(outcomes) > 1:

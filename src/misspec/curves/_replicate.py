@@ -98,7 +98,7 @@ class Replicator:
         noise = self._models[truth].curve._model.noise
         mean, sigma = self._varied(truth, rng)
         level = math.exp(rng.uniform(*np.log(variation.noise_level)))
-        family = variation.noise_families[rng.integers(len(variation.noise_families))]
+        family = variation.noise_families[int(rng.integers(len(variation.noise_families)))]
         wave = rng.standard_normal(_BIAS_TERMS) @ self._waves
         bias = rng.uniform(0, variation.bias) * wave / np.sqrt(np.mean(wave**2))
 

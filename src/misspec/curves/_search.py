@@ -43,7 +43,7 @@ def partial_fits(likelihood: Likelihood, used: Mask, start: Floats, fallback: Fl
     if again.size:
         starts = np.tile(fallback, (again.size, 1))
         rival = descend(likelihood, starts, used[again], tolerance=tolerance, max_steps=_PARTIAL_STEPS)
-        wins = _beats(rival, Optima(*(part[again] for part in found)))
+        wins = _beats(rival, Optima._make(part[again] for part in found))
         for old, new in zip(found, rival, strict=True):
             old[again[wins]] = new[wins]
     return found

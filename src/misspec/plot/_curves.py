@@ -80,7 +80,7 @@ def _draw_curve(axes: Axes, result: Fits, fit: Fit, smooth: Floats, style: dict[
         axes.plot(smooth, np.broadcast_to(mean, smooth.shape), linewidth=1.6, **style)
     else:
         # A function of several columns is no single line along x.
-        marks = style | {"linestyle": "", "marker": "+", "markersize": 5}
+        marks: dict[str, Any] = style | {"linestyle": "", "marker": "+", "markersize": 5}
         axes.plot(x_values(result.data, result.x), fit.predict(result.data), **marks)
 
 

@@ -12,7 +12,7 @@ def page(cases: Sequence[Case]) -> Page:
     conclusions, warnings, sections = [], [], []
     for number, case in enumerate(cases, 1):
         verdict, fits = page_of(case.comparison), page_of(case.fits)
-        conclusions.append(f"Case {number}: {verdict.conclusion}")
+        conclusions.append(f"Case {number} is {case.outcome}.")
         warnings += [f"Case {number}: {warning}" for warning in (*verdict.warnings, *fits.warnings)]
         sections.append(Section(f"Case {number}. {case.title}", [verdict.conclusion, *verdict.summary]))
         sections += [
