@@ -68,6 +68,17 @@ def test_numeric_classes_match_however_they_are_written(csv):
     assert load(csv(PLANTS[:2].assign(species=[5.0, 2.0])), like=layout).test.targets.tolist() == [2, 1]
 
 
+def test_spellings_of_one_category(csv):
+    accented = load(csv(PLANTS.assign(soil=["gr\u00e8s", "gre\u0300s", "clay"] * 10)), target="species")
+    assert accented.input_shape == (4,)
+    shouted = load(csv(PLANTS[:1].assign(soil="GRÈS", species="Elm")), like=accented.layout).test
+    assert shouted.inputs.tolist() == [[0.25, 0, 1, 0]] and shouted.targets.tolist() == [1]
+    with pytest.warns(MisspecWarning, match="column 'soil': 'Sand', 'sand' count as different"):
+        assert load(csv(changed("soil", 0, "Sand")), target="species").input_shape == (5,)
+    with pytest.warns(MisspecWarning, match="classes: 'oak', 'oak.' count as different"):
+        load(csv(changed("species", 0, "oak.")), target="species")
+
+
 def test_row_names_are_no_input(csv):
     with pytest.warns(MisspecWarning, match="left out as row names"):
         assert load(csv(PLANTS, index=True), target="species").input_shape == (4,)

@@ -95,7 +95,7 @@ def read_idx(files: Mapping[tuple[str, str], Path]) -> Contents:
         images, labels = files.get((part, "images")), files.get((part, "labels"))
         if images is None:
             raise InputError(f"{labels} has no file of images beside it.")
-        parts[part] = as_split(_read_idx_file(images), labels and _read_idx_file(labels), images)
+        parts[part] = as_split(_read_idx_file(images), _read_idx_file(labels) if labels else None, images)
     return Contents(parts, task="classification")
 
 

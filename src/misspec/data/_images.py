@@ -22,7 +22,7 @@ from misspec.data._targets import listing, natural_order
 
 require("torch", "PIL")
 
-from PIL import ExifTags, Image, ImageOps  # noqa: E402
+from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError  # noqa: E402
 
 Opener: TypeAlias = Callable[[str], IO[bytes]]
 
@@ -159,7 +159,7 @@ def _opened(path: Path, name: str, opener: Opener) -> Iterator[Image.Image]:
             warnings.simplefilter("error", Image.DecompressionBombWarning)
             with Image.open(file, formats=_FORMATS) as image:
                 yield image
-    except Image.UnidentifiedImageError:
+    except UnidentifiedImageError:
         raise InputError(f"{path}: {name} is not an image. Replace or remove it.") from None
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError, Image.DecompressionBombWarning) as error:
         raise InputError(f"{path}: {name} cannot be read: {str(error).rstrip('.')}. Replace or remove it.") from None

@@ -15,7 +15,7 @@ from misspec.data import _arrays, _named
 from misspec.data._dataset import Contents, Dataset, Split
 from misspec.data._pixels import IMAGE_SUFFIXES
 from misspec.data._splitting import complete_splits
-from misspec.data._targets import encode_targets, listing
+from misspec.data._targets import encode_targets, listing, lookalikes
 
 _MAX_IMAGE_SIDE = 8192
 
@@ -95,7 +95,7 @@ def load(
     if like is None:
         parts, classes = encode_targets(contents, task, None, source)
         splits, notes = complete_splits(parts, classes, fractions, np.random.default_rng(seed), source)
-        doubts += notes
+        doubts += (*notes, *lookalikes(classes or [], f"{source}, classes"))
     else:
         parts, classes = encode_targets(contents, like["task"], like["classes"], source)
         _check_target_shape(parts, like, source)

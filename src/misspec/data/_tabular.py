@@ -12,7 +12,7 @@ from misspec.data._cells import is_number
 from misspec.data._columns import find_column, finite_column, label_column, match_column, source_of
 from misspec.data._dataset import Contents, Split
 from misspec.data._disk import gather
-from misspec.data._targets import as_text, listing, natural_order
+from misspec.data._targets import as_text, listing, lookalikes, natural_order, positions
 
 MAX_CATEGORIES = 1000
 
@@ -31,6 +31,8 @@ def from_table(table: pd.DataFrame, targets: Sequence[str], ignore: Sequence[str
         left_out.add(first)
         doubts.append(f"{source}: the first column has no name, and is left out as row names. To use it, name it.")
     inputs = [{"name": name, "categories": _categories(table, name)} for name in table.columns if name not in left_out]
+    for column in inputs:
+        doubts += lookalikes(column["categories"] or [], f"{source}, column {column['name']!r}")
     if not inputs:
         raise InputError(f"{source} has no column left for the inputs.")
     columns = {"inputs": inputs, "targets": targets}
@@ -99,12 +101,12 @@ def _categories(table: pd.DataFrame, name: str) -> list[str] | None:
 
 
 def _text(table: pd.DataFrame, name: str) -> NDArray[np.str_]:
-    return np.strings.strip(as_text(label_column(table, name)))
+    return as_text(label_column(table, name))
 
 
-def _category_indices(table: pd.DataFrame, name: str, categories: Sequence[str]) -> NDArray[np.intp]:
+def _category_indices(table: pd.DataFrame, name: str, categories: Sequence[str]) -> NDArray[np.int64]:
     cells = _text(table, name)
-    indices: NDArray[np.intp] = pd.Index(categories).get_indexer(cells)
+    indices = positions(cells, categories)
     if (indices < 0).any():
         row = indices.argmin()
         raise InputError(

@@ -1,6 +1,7 @@
 """Labels as class indices, and targets as numbers."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -52,11 +53,39 @@ def natural_order(names: Sequence[str]) -> list[str]:
 
 
 def as_text(values: NDArray[Any]) -> NDArray[np.str_]:
-    """Spell labels so that 1 and 1.0 are one class, whichever way a file stored them."""
-    if values.dtype.kind == "f":
-        distinct, inverse = np.unique(values, return_inverse=True)
-        return np.array([str(value).removesuffix(".0") for value in distinct + 0], dtype=str)[inverse]
-    return np.strings.decode(values, "utf-8", "replace") if values.dtype.kind == "S" else values.astype(str)
+    """Spell labels so that 1 and 1.0 are one class, and so is an "é" that macOS stored as two characters."""
+    if values.dtype.kind == "S":
+        values = np.strings.decode(values, "utf-8", "replace")
+    whole = ".0" if values.dtype.kind == "f" else ""
+    distinct, inverse = np.unique(values + 0 if whole else values.astype(str), return_inverse=True)
+    spellings = [unicodedata.normalize("NFC", str(value).strip().removesuffix(whole)) for value in distinct]
+    return np.array(spellings, dtype=str)[inverse]
+
+
+def positions(labels: NDArray[np.str_], known: Sequence[str]) -> NDArray[np.int64]:
+    """Each label's index in ``known``, or -1. "TRUE" finds "true", unless several are spelt that much alike."""
+    exact = {name: index for index, name in enumerate(known)}
+    alike = {spelling: exact[names[0]] for spelling, names in _by_spelling(known).items() if len(names) == 1}
+    distinct, inverse = np.unique(labels, return_inverse=True)
+    indices = [exact.get(label, alike.get(_loosely(label), -1)) for label in distinct.tolist()]
+    return np.array(indices, dtype=np.int64)[inverse]
+
+
+def lookalikes(names: Sequence[str], place: object) -> list[str]:
+    """Doubts about names such as "Sand" and "sand": usually a slip, but "Aa" and "aa" are two genotypes."""
+    groups = [group for group in _by_spelling(names).values() if len(group) > 1]
+    return [f"{place}: {listing(group)} count as different. If they are one, spell them alike." for group in groups[:1]]
+
+
+def _by_spelling(names: Sequence[str]) -> dict[str, list[str]]:
+    groups: dict[str, list[str]] = {}
+    for name in names:
+        groups.setdefault(_loosely(name), []).append(name)
+    return groups
+
+
+def _loosely(name: str) -> str:
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().split()).rstrip(".")
 
 
 def _are_numbers(names: Sequence[str]) -> bool:
@@ -100,17 +129,15 @@ def _as_labels(targets: NDArray[Any], names: tuple[str, ...] | None, place: str)
 
 
 def _as_indices(labels: NDArray[np.str_], classes: Sequence[str], place: str) -> NDArray[np.int64]:
-    index = {name: position for position, name in enumerate(classes)}
-    if len(index) < len(classes):
+    if len(set(classes)) < len(classes):
         raise InputError(f"{place}: a class name occurs twice in {listing(classes)}.")
-    distinct, first, inverse = np.unique(labels, return_index=True, return_inverse=True)
-    for label, example in zip(distinct.tolist(), first, strict=True):
-        if label not in index:
-            raise InputError(
-                f"{place}: example {example} has the label {label!r}, which is not among the classes "
-                f"{listing(classes)}. Correct or remove the labels."
-            )
-    return np.array([index[label] for label in distinct.tolist()], dtype=np.int64)[inverse]
+    indices = positions(labels, classes)
+    if (indices < 0).any():
+        raise InputError(
+            f"{place}: example {indices.argmin()} has the label {str(labels[indices.argmin()])!r}, which is not among "
+            f"the classes {listing(classes)}. Correct or remove the labels."
+        )
+    return indices
 
 
 def listing(names: Sequence[str], most: int = 12) -> str:

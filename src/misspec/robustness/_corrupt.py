@@ -76,7 +76,9 @@ def corrupt(
     if textures is not None:
         if name != "frost" or not len(textures):
             raise InputError("textures applies only to 'frost', and needs at least one image.")
-        function = functools.partial(function, textures=[image_batch([texture])[0] for texture in textures])
+        function = functools.partial(
+            function, textures=[image_batch(np.asarray(texture)[None])[0] for texture in textures]
+        )
     generator = np.random.default_rng(rng)
 
     def corrupted(block: NDArray[np.uint8]) -> NDArray[np.uint8]:

@@ -25,7 +25,7 @@ def interleaved(planes: NDArray[np.uint8]) -> NDArray[np.uint8]:
 
 def truncated(planes: Planes) -> NDArray[np.uint8]:
     # The margin keeps rounding errors from turning an exact 100 into 99.
-    return np.clip(planes + 1e-3, 0, 255).astype(np.uint8)
+    return (planes + 1e-3).clip(0, 255).astype(np.uint8)
 
 
 def grey(planes: Planes) -> Planes:
@@ -64,7 +64,7 @@ def gaussian_operator(size: int, sd: float, reach: float, edge: str) -> sparse.c
 
 def gaussian_weights(offsets: NDArray[np.int_], sd: float) -> NDArray[np.float64]:
     weights: NDArray[np.float64] = np.exp(-0.5 * (offsets / sd) ** 2)
-    return weights / weights.sum()
+    return weights / float(weights.sum())
 
 
 def streaked(planes: Planes, degrees: NDArray[np.float64], radius: int, sd: float) -> Planes:

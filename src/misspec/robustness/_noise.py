@@ -43,4 +43,6 @@ def _poisson_tables(photons: int) -> tuple[NDArray[np.float64], NDArray[np.uint8
 
 def impulse(planes: Planes, rng: np.random.Generator, share: float) -> Planes:
     chance = rng.random(planes.shape, np.float32)
-    return planes * (chance >= share) + np.float32(255) * (chance < share / 2)
+    speckled: Planes = planes * (chance >= share)
+    speckled += np.float32(255) * (chance < share / 2)
+    return speckled

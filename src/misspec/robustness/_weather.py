@@ -19,10 +19,10 @@ def snow(
     sd: float,
     unwhitened: float,
 ) -> Planes:
-    count, _, height, width = planes.shape
-    field = mean + 0.3 * rng.standard_normal((count, 1, height, width), np.float32)
+    height, width = planes.shape[2:]
+    field = mean + 0.3 * rng.standard_normal((len(planes), 1, height, width), np.float32)
     field = separable(field, [(zoom_operator(height, zoom_percent), zoom_operator(width, zoom_percent))])
-    flakes = streaked(np.minimum(field, 1) * (field >= threshold), rng.uniform(-135, -45, count), radius, sd)
+    flakes = streaked(np.minimum(field, 1) * (field >= threshold), rng.uniform(-135, -45, len(planes)), radius, sd)
     flakes = np.round(255 * flakes[..., :height, :width])
     whitened: Planes = unwhitened * planes + (1 - unwhitened) * np.maximum(planes, 1.5 * grey(planes) + 127.5)
     return whitened + (flakes + flakes[..., ::-1, ::-1])
@@ -39,7 +39,7 @@ def frost(
     textures = textures or ice()
     crops = np.empty((count, 3, height, width), np.float32)
     for crop, choice, (down, right) in zip(
-        crops, rng.integers(len(textures), size=count), rng.random((count, 2)), strict=True
+        crops, rng.integers(len(textures), size=len(planes)), rng.random((count, 2)), strict=True
     ):
         texture = np.atleast_3d(textures[choice])
         lacking = [(0, max(0, height - texture.shape[0])), (0, max(0, width - texture.shape[1])), (0, 0)]
