@@ -14,25 +14,25 @@ from misspec.neuro import pyloric
 
 # Neighbouring samples err together, so the paired test flips whole blocks of this many ms.
 BLOCK = 250.0
+# An input like that of the recording, and the two of the paper's main figure, which are at least 700 times weaker.
+CORRELATIONS = {"recorded": "long", "strong": "short", "weak": "short"}
 
 
-def calibration(n_experiments, variant, out, seed):
-    # An input like that of the recording, and the paper's "strong" one, which is 700 times weaker.
-    inputs = {"recorded": "long", "strong": "short"}
+def calibration(options):
     experiments = {
         f"{pair}, {strength} input": pyloric.LPExperiment(
-            pair=pair, input_strength=strength, correlation=correlation, block=BLOCK, variant=variant
+            pair=pair, input_strength=strength, correlation=CORRELATIONS[strength], block=BLOCK, variant=options.variant
         )
-        for strength, correlation in inputs.items()
-        for pair in ("AB", "AD", "CD")
+        for strength in options.inputs
+        for pair in options.pairs
     }
     return misspec.calibrate(
         experiments,
         c=[2.0**power for power in range(-6, 5, 2)],
-        n_experiments=n_experiments,
+        n_experiments=options.calibrate,
         n_jobs=-1,
-        checkpoint=out / f"calibration-{variant}-{seed}",
-        rng=seed,
+        checkpoint=options.out / f"calibration-{options.variant}-{options.seed}",
+        rng=options.seed,
     )
 
 
@@ -41,13 +41,15 @@ def main():
     parser.add_argument("--out", type=Path, default=Path("out/pyloric"), help="folder for the report and the picture")
     parser.add_argument("--variant", choices=["rl", "prinz"], default="rl", help="rl is the published experiment")
     parser.add_argument("--c", type=float, default=0.25, help="the published choice; --calibrate replaces it")
-    parser.add_argument("--calibrate", type=int, metavar="N", help="experiments for each of six distributions")
+    parser.add_argument("--calibrate", type=int, metavar="N", help="experiments for each pair and input")
+    parser.add_argument("--pairs", nargs="+", default=["AB", "AD", "CD"], help="the pairs of models to calibrate on")
+    parser.add_argument("--inputs", nargs="+", choices=CORRELATIONS, default=["recorded"], help="their input noise")
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
 
     c, appendices = options.c, []
     if options.calibrate:
-        calibrated = calibration(options.calibrate, options.variant, options.out, options.seed)
+        calibrated = calibration(options)
         print(calibrated, end="\n\n")
         c, appendices = calibrated.c or c, [calibrated]
 

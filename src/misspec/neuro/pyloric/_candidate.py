@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import KW_ONLY, dataclass, field, replace
+from dataclasses import KW_ONLY, dataclass, replace
 from functools import lru_cache
 from typing import Any, Self
 
@@ -37,8 +37,6 @@ class CircuitModel:
         In ms: the circuit's time minus the recording's.
     tolerance
         As in `simulate`.
-    prior
-        A frozen SciPy distribution under ``"scale"``, for those of `misspec.criteria` that need one.
     warnings
         The doubts of `fit` about the recording.
     """
@@ -50,7 +48,6 @@ class CircuitModel:
     scale: float | None = None
     shift: float = 0.0
     tolerance: float = DEFAULT_TOLERANCE
-    prior: Mapping[str, Any] = field(default_factory=dict)
     warnings: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
@@ -98,6 +95,11 @@ class CircuitModel:
         if self.scale is None:
             raise InputError("This CircuitModel has no noise scale yet. Use model.fit(recording), or give scale in mV.")
         return {"scale": self.scale}
+
+    @property
+    def prior(self) -> Mapping[str, Any]:
+        """Empty: give `misspec.criteria` its ``priors`` if you want the criteria that need one."""
+        return {}
 
     def with_parameters(self, values: Mapping[str, float]) -> Self:
         return replace(self, scale=values["scale"])
