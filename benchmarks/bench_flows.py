@@ -86,8 +86,8 @@ def recovered(flow: OrderedFlow, state: int, name: str) -> bool:
     k1, k2 = SURFACES[name]
     found = flow.curvature(state)
     print(
-        f"    {name:<9} dimension {found.dimension}  sectional {found.sectional:+.3f} ± {found.spread['sectional']:.3f}"
-        f"  mean {found.mean:.3f} ± {found.spread['mean']:.3f}  error / floor {found.error / found.noise_floor:.2f}"
+        f"    {name:<9} dimension {found.dimension}  sectional {found.sectional:+.3f}"
+        f"  mean {found.mean:.3f}  error / floor {found.error / found.noise_floor:.2f}"
         f"  warnings {len(found.warnings)}",
         flush=True,
     )
@@ -96,11 +96,11 @@ def recovered(flow: OrderedFlow, state: int, name: str) -> bool:
 
 
 def recovery() -> None:
-    print("Seeds of 5 with dimension 2, and sectional and mean curvature within 0.05 (5,000 samples, two starts)")
+    print("Seeds of 5 with dimension 2, and sectional and mean curvature within 0.05 (5,000 samples, one start)")
     for channels in (6, 50):
         for name in SURFACES:
             flows = (
-                OrderedFlow(n_starts=2, random_state=seed).fit(
+                OrderedFlow(n_starts=1, random_state=seed).fit(
                     surface(name, 5000, channels, np.random.default_rng(seed))
                 )
                 for seed in SEEDS
@@ -111,7 +111,7 @@ def recovery() -> None:
         rng = np.random.default_rng(seed)
         offset = 8 * ortho_group.rvs(6, random_state=rng)[0]
         x = np.vstack([surface("bowl", 2500, 6, rng), surface("saddle", 2500, 6, rng) + offset])
-        flow = OrderedFlow(n_states=2, n_starts=2, random_state=seed).fit(x)
+        flow = OrderedFlow(n_states=2, n_starts=1, random_state=seed).fit(x)
         states = flow.predict(x)
         bowl = int(np.median(states[:2500]))
         right = np.mean((states == bowl) == (np.arange(5000) < 2500))
@@ -122,7 +122,7 @@ def recovery() -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--recovery", action="store_true", help="run the recovery study instead (about 10 minutes)")
+    parser.add_argument("--recovery", action="store_true", help="run the recovery study instead (about 4 minutes)")
     torch.set_num_threads(1)
     for part in [recovery] if parser.parse_args().recovery else [penalty_cost, epoch_time, memory]:
         part()

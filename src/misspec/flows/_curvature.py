@@ -118,12 +118,15 @@ def signs_of_failure(fit: Fitted, state: int, dimension: int) -> list[str]:
         doubts.append(f"No held-out sample is in state {state}, so nothing checks its shape. Use fewer states.")
     elif not spectrum.near_floor(dimension):
         error, floor = np.array([spectrum.left[dimension], spectrum.floor[dimension]]) / len(fit.network.mean)
-        reached = "no dimension reaches it" if spectrum.dimension is None else "the rest is not even noise"
-        if spectrum.dimension is not None and spectrum.dimension > dimension:
-            reached = f"the signal seems to fill {spectrum.dimension} dimensions"
+        if spectrum.dimension is None:
+            cause = "no dimension stands out from the noise"
+        elif spectrum.dimension > dimension:
+            cause = f"the signal seems to fill {spectrum.dimension} dimensions"
+        else:
+            cause = "either signal is left over or some channels are much noisier than others"
         doubts.append(
             f"The reconstruction of state {state} from {dimension} dimension(s) is not near the noise floor: the "
-            f"held-out error is {error:.3g} against {floor:.3g}, and {reached}. A failed fit looks flat, so do not "
+            f"held-out error is {error:.3g} against {floor:.3g}, and {cause}. A failed fit looks flat, so do not "
             f"trust its shape. {remedy}"
         )
     bent = fit.errors.bent[state, : dimension + 1]

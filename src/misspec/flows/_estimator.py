@@ -126,8 +126,11 @@ class OrderedFlow(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
             raise InputError(f"validation_fraction must be below 1, not {self.validation_fraction!r}.")
         if not isinstance(self.dequantise, bool | np.bool_):
             raise InputError(f"dequantise must be True or False, not {self.dequantise!r}.")
-        # A RandomState cannot spawn streams, so it only gives the seed.
-        rng = np.random.default_rng(np.random.default_rng(self.random_state).integers(2**63))
+        try:
+            # A RandomState cannot spawn streams, so it only gives the seed.
+            rng = np.random.default_rng(np.random.default_rng(self.random_state).integers(2**63))
+        except (TypeError, ValueError):
+            raise InputError(f"random_state must be a seed or a generator, not {self.random_state!r}.") from None
         held = hold_out(len(x), self.validation_fraction, groups, rng)
         if len(x) == 1:
             raise InputError("X: too few samples. It holds 1 sample; rows are samples and columns are channels.")
@@ -138,12 +141,14 @@ class OrderedFlow(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
         rows, steps = x[np.ix_(~held, channels.used)], channels.steps[channels.used]
         principal = principal_axes(rows, steps)
         streams = rng.spawn(integer(self.n_starts, "n_starts"))
-        fits = fit_starts(rows, channels.dequantise(x[held]), steps, principal, design, streams, self.n_jobs)
+        fits = fit_starts(
+            rows, channels.dequantise(x[held], to_fit=True), steps, principal, design, streams, self.n_jobs
+        )
         if principal.n_empty:
             doubts.append(
-                f"The training rows do not vary along {principal.n_empty} of {len(steps)} directions, as after a common "
-                "reference or with a copied channel, so the likelihood is arbitrary. To compare models, drop as many "
-                "of the dependent channels."
+                f"The training rows do not vary along {principal.n_empty} of {len(steps)} directions, as after a "
+                "common reference or with a copied channel, so the likelihood is arbitrary. To compare models, drop as "
+                "many of the dependent channels."
             )
         if not fits[0].converged:
             doubts.append(f"Training had not settled after max_epochs={self.max_epochs}. Raise it.")
@@ -154,8 +159,7 @@ class OrderedFlow(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
 
     def transform(self, X: ArrayLike) -> Floats:
         """The first ``n_components`` latent coordinates, in the data's unit. Counts are taken as they are."""
-        rows = self._rows(X)
-        return self._best.network.encode(rows)[:, : self.n_components_]
+        return np.ascontiguousarray(self._latents(X)[:, : self.n_components_])
 
     def inverse_transform(self, Z: ArrayLike, *, states: ArrayLike | None = None) -> Floats:
         """Samples from any number of leading latent coordinates, (n, l).
@@ -194,8 +198,8 @@ class OrderedFlow(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
 
     def predict_proba(self, X: ArrayLike) -> Floats:
         """The probability of each state for each row, (n, K)."""
-        rows = self._rows(X)
-        return np.exp(self._best.network.log_posterior(rows))
+        x = self._checked(X)
+        return np.exp(self._best.network.log_posterior(self._channels.select(x)))
 
     def sample(self, n_samples: int = 1, *, state: int | None = None, rng: Seed = None) -> Floats:
         """Draw (n_samples, channels) from the density, or from one state. Draws are continuous, even for counts."""
@@ -251,7 +255,7 @@ class OrderedFlow(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
         x = self._checked(X)
         if isinstance(estimator, OrderedFlow | type) or not hasattr(estimator, "score_samples"):
             raise InputError(f"A rival is a PCA(n), FactorAnalysis(n) or GaussianMixture(n), not {estimator!r}.")
-        density = from_estimator("rival", clone(estimator).fit(self._channels.dequantise(x)))
+        density = from_estimator("rival", clone(estimator).fit(self._channels.dequantise(x, to_fit=True)))
         return Rival(density, self._channels, copy.copy(self)._checked)
 
     @property
@@ -321,9 +325,9 @@ class OrderedFlow(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
             )
         return x
 
-    def _rows(self, X: ArrayLike) -> Floats:
+    def _latents(self, X: ArrayLike) -> Floats:
         x = self._checked(X)
-        return self._channels.select(x)
+        return self._best.network.encode(self._channels.select(x))
 
     def _state(self, state: object) -> int:
         return integer(state, "state", minimum=0, maximum=len(self.weights_) - 1)

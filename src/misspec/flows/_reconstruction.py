@@ -50,8 +50,8 @@ class Errors:
     """Squared errors per sample, summed over channels.
 
     ``flow`` and ``pca`` are by number of dimensions kept, from 0 to the number ordered. ``by_state`` (K, D + 1) is the
-    distance from each state's manifold of its ``counts`` (K,) samples. ``bent`` (K, ordered + 1) is the share of each latent
-    dimension's variance that a quadratic in the earlier ones explains.
+    distance from each state's manifold of its ``counts`` (K,) samples. ``bent`` (K, ordered + 1) is the share of each
+    latent dimension's variance that a quadratic in the earlier ones explains.
     """
 
     flow: Floats

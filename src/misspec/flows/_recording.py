@@ -15,6 +15,8 @@ _HELD_OUT_BLOCKS = 10
 _MOST_SLACK = 0.02
 _FEW_HELD_OUT = 20
 _MOST_NAMED = 40
+# Unlike the seeds that people simulate their counts with, so that the noise is independent of those.
+_NOISE_SEED = 0xD3C0_A471_5EED
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,10 +40,11 @@ class Channels:
         full[:, self.used] = rows
         return full
 
-    def dequantise(self, x: Floats) -> Floats:
+    def dequantise(self, x: Floats, *, to_fit: bool = False) -> Floats:
         """The used channels, with each count spread evenly over its cell. Rows off the grid stay as they are.
 
-        The noise is always the same, so that scores repeat and all models score the very same values.
+        The noise is always the same, so that scores repeat and all models score the very same values. Rows
+        ``to_fit`` get other noise, or a model would already have seen the noise that it is scored on.
         """
         rows = self.select(x)
         steps, origins, slack = (values[self.used] for values in (self.steps, self.origins, self.slack))
@@ -49,7 +52,7 @@ class Channels:
         if counted.any():
             cells = (rows[:, counted] - origins[counted]) / steps[counted]
             on_grid = (np.abs(cells - cells.round()) <= slack[counted]).mean(axis=1, keepdims=True) > 0.5
-            rows += on_grid * steps * np.random.default_rng(0).uniform(-0.5, 0.5, rows.shape)
+            rows += on_grid * steps * np.random.default_rng([_NOISE_SEED, to_fit]).uniform(-0.5, 0.5, rows.shape)
         return rows
 
 

@@ -1,0 +1,71 @@
+import json
+import runpy
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from misspec import InputError, flows
+from misspec._store import load_model, save_model
+
+ROOT = Path(__file__).parents[2]
+pytestmark = pytest.mark.filterwarnings("ignore::misspec.MisspecWarning")
+
+
+def test_a_loaded_flow_answers_as_the_saved_one(rough, tmp_path):
+    flow, x = rough
+    flows.save(flow, tmp_path)
+    loaded = flows.load(tmp_path)
+    assert loaded.get_params() == flow.get_params()
+    assert vars(loaded).keys() == vars(flow).keys()
+    assert loaded.warnings_ == flow.warnings_
+    for answer in [
+        lambda f: f.transform(x),
+        lambda f: f.starts_[1].score_samples(x),
+        lambda f: f.sample(5, rng=0),
+        lambda f: f.reconstruction().table,
+        lambda f: f.reconstruction(x).table,
+        lambda f: f.curvature(1, dimension=2).starts,
+    ]:
+        np.testing.assert_allclose(answer(loaded), answer(flow), rtol=1e-9)
+
+
+def test_the_first_format_still_opens():
+    folder = ROOT / "tests" / "fixtures" / "flow-v1"
+    flow, expected = flows.load(folder), json.loads((folder / "expected.json").read_text())
+    x = pd.DataFrame(expected["x"], columns=flow.feature_names_in_)
+    assert flow.constant_channels_ == ["dead"]
+    np.testing.assert_allclose(flow.transform(x), expected["transform"], rtol=1e-9)
+    np.testing.assert_allclose(flow.score_samples(x), expected["score_samples"], rtol=1e-9)
+    np.testing.assert_allclose(flow.reconstruction().table["flow"], expected["errors"], rtol=1e-9)
+
+
+def test_nothing_is_overwritten_unasked_and_damage_is_named(rough, tmp_path):
+    flows.save(rough[0], tmp_path)
+    with pytest.raises(InputError, match="already holds a model"):
+        flows.save(rough[0], tmp_path)
+    flows.save(rough[0].starts_[1], tmp_path, overwrite=True)
+    assert len(flows.load(tmp_path).starts_) == 1
+
+    tensors, fields = load_model(tmp_path, kind="flow", version=1)
+    del tensors["network0.angles"]
+    save_model(tmp_path, tensors, fields, kind="flow", version=1, overwrite=True)
+    with pytest.raises(InputError, match="damaged flow"):
+        flows.load(tmp_path)
+    with pytest.raises(InputError, match="no finished flow"):
+        flows.load(tmp_path / "absent")
+
+
+def test_the_example_goes_from_a_table_to_a_verdict_and_a_saved_flow(quadric, tmp_path, monkeypatch, capsys):
+    table = pd.DataFrame(quadric(1, 1, n=400), columns=list("abcdef"))
+    table.assign(speed=2 * table["a"], side=np.where(table["b"] > 0, "left", "right")).to_csv(
+        tmp_path / "units.csv", index=False
+    )
+    options = ["--behaviour", "speed", "--condition", "side", "--starts", "1", "--block", "5", "--out", str(tmp_path)]
+    monkeypatch.setattr(sys, "argv", ["neural_manifold.py", str(tmp_path / "units.csv"), *options])
+    runpy.run_path(str(ROOT / "examples" / "neural_manifold.py"), run_name="__main__")
+    assert "300 rows to fit and 100 to test, in 6 channels" in capsys.readouterr().out
+    assert list(flows.load(tmp_path / "flow").feature_names_in_) == list("abcdef")
+    assert len(list(tmp_path.glob("*.png"))) == 5
