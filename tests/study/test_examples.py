@@ -3,6 +3,9 @@ from pathlib import Path
 
 import pytest
 
+from misspec import study
+from misspec.report._page import Picture
+from misspec.report._write import page_of
 from misspec.study._plan import read_plan
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -40,13 +43,17 @@ def test_the_files_of_tables_2_and_4():
     assert [(recipe.kl_weight, round(recipe.prior_std**2, 2)) for recipe in recipes] == [(1, 1), (0.1, 1), (1, 3)]
 
 
-def test_the_digits_study_runs_and_reports_every_part(cli, tmp_path):
-    shorter = ["--seeds", 1, "--epochs", 2, "--examples", 8]
-    outcome = cli("study", EXAMPLES / "studies" / "digits.toml", "--out", tmp_path, *shorter)
-    assert outcome.code == 0
+@pytest.mark.filterwarnings("ignore::misspec.MisspecWarning")
+def test_the_digits_study_runs_and_reports_every_part(tmp_path):
+    result = study.run(EXAMPLES / "studies" / "digits.toml", tmp_path, seeds=1, epochs=1, examples=4)
+    text = str(result)
     for part in ("EMD criterion", "λ = 0.1", "under attack", "The 75 corrupted sets", "It needs 5", "It needs 6"):
-        assert part in outcome.out
-    assert (tmp_path / "report.html").read_text(encoding="utf-8").count("<img") == 12
+        assert part in text
+    sections = {section.heading: section.blocks for section in page_of(result).sections}
+    assert sum(isinstance(block, Picture) for block in sections["digits, mlp, λ = 1"]) == 6
+    [table] = sections["The weight of the KL, and the prior"]
+    accuracy = result.runs.set_index(["kl_weight", "objective"])["accuracy"][0.1, "ml"]
+    assert table.loc[("Accuracy (%)", "ml"), "λ = 0.1"] == f"{100 * accuracy:.2f}"
 
 
 def test_the_picture_of_the_bounds_has_each_on_its_side_of_the_gap():

@@ -30,19 +30,15 @@ def written(folder):
     return {path: path.stat().st_mtime_ns for path in folder.glob("*/*/*") if path.is_file() and path.name[0] != "."}
 
 
-def test_lists_and_variants_multiply_out(study_file, tmp_path, cli):
+def test_lists_and_variants_multiply_out(study_file, tmp_path):
     variants = "[[variants]]\nkl_weight = [1, 0.1]\n[[variants]]\nprior_std = 2\n[[variants]]\nkl_weight = 1"
-    path = study_file(variants, objective="['vi', 'ml']", title="'<script>'")
-    printed = cli("study", path, "--out", tmp_path / "out", "--seed", 7, "--json").json
+    path = study_file(variants, objective="['vi', 'ml']")
+    printed = study.run(path, tmp_path / "out", first_seed=7).to_dict()
     settings = [f"stripes, mlp, λ = {weight}, prior sd {sd}" for weight, sd in [(1, 1), (0.1, 1), (0.1, 2)]]
     found = [(row["setting"], row["objective"], row["seed"]) for row in printed["runs"]]
     assert found == list(itertools.product(settings, ["vi", "ml"], [7]))
     recipe = nn.Run.load(printed["runs"][-1]["folder"]).recipe
     assert (recipe.objective, recipe.kl_weight, recipe.prior_std, recipe.seed) == ("ml", 0.1, 2, 7)
-    page = (tmp_path / "out" / "report.html").read_text(encoding="utf-8")
-    assert "The weight of the KL, and the prior" in page
-    assert "Too few seeds" in page
-    assert "<script>" not in page
 
 
 def test_objectives_share_their_initial_weights_and_seeds_do_not(study_file, tmp_path):
@@ -87,7 +83,7 @@ def test_a_full_disk_at_any_write_leaves_a_study_that_reads_and_resumes(study_fi
 
 
 def test_a_killed_study_resumes_to_the_same_figures(study_file, tmp_path):
-    path, out = study_file(ATTACK, seeds=3, epochs=10), tmp_path / "out"
+    path, out = study_file(ATTACK, seeds=3, epochs=4), tmp_path / "out"
     with subprocess.Popen([sys.executable, "-m", "misspec", "study", path, "--out", out]) as process:
         while process.poll() is None and len(list(out.glob("*/*/basics-*"))) < 2:
             time.sleep(0.005)
@@ -103,11 +99,14 @@ def test_a_killed_study_resumes_to_the_same_figures(study_file, tmp_path):
 def test_a_dask_cluster_with_threads_gives_the_same_figures(study_file, tmp_path, cli):
     from distributed import LocalCluster
 
-    path = study_file(ATTACK.replace("fgsm", "pgd"), seeds=2)
+    path = study_file(ATTACK.replace("fgsm", "pgd"), seeds=2, title="'<script>'")
     with LocalCluster(n_workers=1, threads_per_worker=3, processes=False, dashboard_address=None) as cluster:
         outcome = cli("study", path, "--out", tmp_path / "far", "--scheduler", cluster.scheduler_address, "--json")
         assert cluster.workers[0].state.executed_count > 0
     assert outcome.json["unfinished"] == 0
+    page = (tmp_path / "far" / "report.html").read_text(encoding="utf-8")
+    assert "Too few seeds" in page
+    assert "<script>" not in page
     assert figures(study.load(tmp_path / "far")) == figures(study.run(path, tmp_path / "near"))
 
 
