@@ -88,13 +88,13 @@ def scaling():
 def memory():
     # The kernel allocates nothing, so NumPy's allocations are the whole of it.
     noise = pyloric.InputNoise(0.01, 10.0)
-    short, long = (
-        peak_bytes(lambda stop=stop: pyloric.sweep([CIRCUIT], stop, noise=noise, n_jobs=1, rng=0))
-        for stop in (5_000, 500_000)
-    )
-    figure("peak memory of a sweep, 5 simulated seconds", short / 1e3, "kB")
-    figure("the same for 500 seconds", long / 1e3, "kB")
-    figure("growth", long / short, "x", at_most=1.1)
+    pyloric.sweep([CIRCUIT], 10.0, noise=noise, n_jobs=1)  # imports and tables are not the sweep's memory
+    peaks = {}
+    for stop in (5, 250, 1000):
+        peaks[stop] = peak_bytes(lambda stop=stop: pyloric.sweep([CIRCUIT], stop * 1e3, noise=noise, n_jobs=1, rng=0))
+        figure(f"peak memory of a sweep over {stop:,} simulated seconds", peaks[stop] / 1e3, "kB")
+    # The buffer of the latest spikes is full for every cell by 250 s.
+    figure("growth from 250 to 1,000 seconds", peaks[1000] / peaks[250], "x", at_most=1.1)
 
 
 if __name__ == "__main__":
