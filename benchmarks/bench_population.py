@@ -18,18 +18,6 @@ import nest
 
 CAPACITANCE = 250.0  # pF; it cancels out
 COLUMN = population.two_populations()
-OSCILLATORY = population.Network(
-    {"E": 800, "I": 200},
-    w=[[0.3, -1.5]] * 2,
-    p=0.2,
-    tau_m=0.02,
-    tau_s=[0.003, 0.006],
-    delta_u=2.5,
-    j_theta=np.ones((2, 2)),
-    tau_theta=[[0.1, 1]] * 2,
-    u_rest=24,
-    t_ref=0.004,
-)
 
 
 def reset_nest(step):
@@ -38,9 +26,9 @@ def reset_nest(step):
     nest.set(resolution=1000 * step, local_num_threads=1, rng_seed=1)
 
 
-def nest_parameters(network, i):
-    """What NEST's two models share, in its units: ms, pF, pA."""
-    return {
+def create(model, count, network, i, **own):
+    """Nodes for population i, with what NEST's two models share, in its units: ms, pF, pA."""
+    shared = {
         "C_m": CAPACITANCE,
         "E_L": 0.0,
         "I_e": CAPACITANCE / (1000 * network.tau_m[i]) * network.u_rest[i],
@@ -54,6 +42,7 @@ def nest_parameters(network, i):
         "tau_syn_ex": 1000 * network.tau_s[0],
         "tau_syn_in": 1000 * network.tau_s[1],
     }
+    return nest.Create(model, count, params=shared | own)
 
 
 def nest_synapse(network, target, source, share=1.0):
@@ -66,13 +55,11 @@ def nest_mesoscopic(model):
     network = model.network
     reset_nest(model.dt)
     nodes = [
-        nest.Create(
-            "gif_pop_psc_exp",
-            params=nest_parameters(network, i)
-            | {"N": size, "tau_m": 1000 * network.tau_m[i], "len_kernel": model.history[i], "BinoRand": True},
-        )
+        create("gif_pop_psc_exp", 1, network, i, N=size, tau_m=1000 * network.tau_m[i], len_kernel=model.history[i])
         for i, size in enumerate(network.sizes.values())
     ]
+    for node in nodes:
+        node.BinoRand = True
     meter = nest.Create("multimeter", params={"record_from": ["n_events"], "interval": 1000 * model.dt})
     for target, node in enumerate(nodes):
         nest.Connect(meter, node)
@@ -84,13 +71,9 @@ def nest_mesoscopic(model):
 def nest_microscopic(micro):
     network = micro.network
     reset_nest(micro.step)
+    leak = CAPACITANCE / (1000 * network.tau_m)
     nodes = [
-        nest.Create(
-            "gif_psc_exp",
-            size,
-            params=nest_parameters(network, i)
-            | {"g_L": CAPACITANCE / (1000 * network.tau_m[i]), "V_m": network.u_rest[i]},
-        )
+        create("gif_psc_exp", size, network, i, g_L=leak[i], V_m=network.u_rest[i])
         for i, size in enumerate(network.sizes.values())
     ]
     recorders = nest.Create("spike_recorder", 2)
@@ -174,8 +157,10 @@ def growth():
 
         return peak_bytes(work) - counts.nbytes
 
-    figure("mesoscopic state at 100 s", beyond_output(long) / 1024, "KiB")
-    figure("mesoscopic state grows by", beyond_output(long) / beyond_output(short), "×", at_most=1.01)
+    # Both take one call of the kernel: each call leaves about 1 KiB of numba's own for the garbage collector.
+    brief, lasting = beyond_output(long[:3000]), beyond_output(long[:30_000])
+    figure("mesoscopic state at 30 s", lasting / 1024, "KiB")
+    figure("mesoscopic state grows from 3 s to 30 s by", lasting / brief, "×", at_most=1.01)
 
 
 if __name__ == "__main__":
@@ -183,7 +168,7 @@ if __name__ == "__main__":
     for title, network, dt, history, duration in [
         ("two populations", COLUMN, 0.001, None, 20),
         ("two populations", COLUMN, 0.001, 100, 40),
-        ("oscillatory network", OSCILLATORY, 0.0005, None, 3),
+        ("oscillatory network", population.oscillatory_populations(), 0.0005, None, 3),
     ]:
         model = population.MesoscopicModel(network, dt=dt, history=history, start="synchronous")
         race(f"Mesoscopic, {title}, history {model.history}", model, nest_mesoscopic, duration, dt, target=1)

@@ -43,5 +43,7 @@ def test_estimates_show_two_errors_each_way(model, data):
     figure, best = plot.population.estimates(result), result.optima[0]
     figure.savefig(io.BytesIO())
     bar = figure.axes[0].collections[0].get_segments()[0][:, 0]
-    np.testing.assert_allclose(bar, best.values["c[E]"] + np.array([-2, 2]) * best.errors["c[E]"])
+    np.testing.assert_allclose(
+        np.log(bar / best.values["c[E]"]), np.array([-2, 2]) * best.errors["c[E]"] / best.values["c[E]"]
+    )
     assert [axes.get_xlabel() for axes in figure.axes] == ["c (Hz)", "resistance (Ω)"]

@@ -14,6 +14,8 @@ from misspec.plot._style import COLOURS, GREY, label, line, new_figure
 
 __all__ = ["activity", "estimates"]
 
+_WIDEST_FACTOR = 1000
+
 
 def activity(
     data: Recording,
@@ -77,7 +79,10 @@ def activity(
 
 
 def estimates(result: Fit, *, n_optima: int = 4) -> Figure:
-    """The values at the best ``n_optima`` optima, with two Laplace errors each way. Hollow marks are undetermined."""
+    """The values at the best ``n_optima`` optima, with two Laplace errors each way. Hollow marks are undetermined.
+
+    A positive parameter's bar is symmetric in its logarithm, and ends at a factor of 1,000.
+    """
     optima = result.optima[: integer(n_optima, "n_optima", maximum=len(COLOURS))]
     by_kind: dict[str, list[str]] = {}
     for name in optima[0].values:
@@ -88,13 +93,18 @@ def estimates(result: Fit, *, n_optima: int = 4) -> Figure:
     for axes, (kind, names) in zip(grid[:, 0], by_kind.items(), strict=True):
         for index, optimum in enumerate(optima):
             colour, shift = COLOURS[index], 0.8 * (index + 0.5) / len(optima) - 0.4
-            rows, values = np.arange(len(names)) + shift, [optimum.values[name] for name in names]
-            axes.errorbar(values, rows, xerr=[2 * optimum.errors[name] for name in names], fmt="none", color=colour)
+            values, errors = np.array([(optimum.values[name], optimum.errors[name]) for name in names]).T
+            rows, low, high = np.arange(len(names)) + shift, values - 2 * errors, values + 2 * errors
+            if KINDS[kind].low == 0:
+                factor = np.exp(np.minimum(2 * errors / values, np.log(_WIDEST_FACTOR)))
+                low, high = values / factor, np.minimum(values * factor, KINDS[kind].high)
+            axes.hlines(rows, low, high, color=colour)
             faces = ["white" if name in optimum.undetermined else colour for name in names]
             axes.scatter(values, rows, s=22, facecolors=faces, edgecolors=colour, zorder=3)
         axes.set_yticks(range(len(names)), [label(name) for name in names])
         axes.set(ylim=(len(names) - 0.5, -0.5), xlabel=f"{kind} ({KINDS[kind].unit})".removesuffix(" ()"))
-        axes.set_xlim(left=max(axes.get_xlim()[0], KINDS[kind].low))
+        if KINDS[kind].low == 0 and axes.dataLim.x1 > 30 * axes.dataLim.x0:
+            axes.set_xscale("log")
     for index, optimum in enumerate(optima):
         behind = optima[0].log_posterior - optimum.log_posterior
         title = f"optimum {index}" + (f", {behind:.1f} nats lower" if index else "")

@@ -11,18 +11,7 @@ def column():
 
 @pytest.fixture(scope="session")
 def oscillatory():
-    return population.Network(
-        {"E": 800, "I": 200},
-        w=[[0.3, -1.5]] * 2,
-        p=0.2,
-        tau_m=0.02,
-        tau_s=[0.003, 0.006],
-        delta_u=2.5,
-        j_theta=np.ones((2, 2)),
-        tau_theta=[[0.1, 1]] * 2,
-        u_rest=24,
-        t_ref=0.004,
-    )
+    return population.oscillatory_populations()
 
 
 @pytest.fixture(scope="session")

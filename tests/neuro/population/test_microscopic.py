@@ -73,6 +73,12 @@ def test_spike_times_give_the_counts_of_the_same_trial():
     assert (counted.counts != network.simulate(current, rng=2).counts).any()
 
 
+def test_a_weight_may_differ_between_targets():
+    network = Network({"sender": 1, "target": 3}, p=[[0, 0], [1, 0]], u_rest=[20, 0], delta_u=1e-6, t_ref=1)
+    micro = MicroscopicNetwork(network, neurons={"w[target,sender]": [0, 1e4, 0]}, rng=0)
+    assert micro.spikes(np.zeros((10, 2)), rng=0).neurons.tolist() == [0, 1]
+
+
 def test_averaging_replaces_only_what_differs():
     network = heterogeneous_network(rng=0)
     assert np.log10(network.neurons["tau_m[E]"]).std() == pytest.approx(0.5, abs=0.06)

@@ -11,7 +11,12 @@ from misspec.neuro.population._mesoscopic import MesoscopicModel
 from misspec.neuro.population._microscopic import MicroscopicNetwork, Spikes
 from misspec.neuro.population._network import Network
 from misspec.neuro.population._posterior import PosteriorSample
-from misspec.neuro.population._presets import four_populations, heterogeneous_network, two_populations
+from misspec.neuro.population._presets import (
+    four_populations,
+    heterogeneous_network,
+    oscillatory_populations,
+    two_populations,
+)
 from misspec.neuro.population._recording import Recording, rmse
 
 __all__ = [
@@ -28,6 +33,7 @@ __all__ = [
     "heterogeneous_network",
     "impulse_input",
     "ornstein_uhlenbeck_input",
+    "oscillatory_populations",
     "rmse",
     "sine_input",
     "step_input",

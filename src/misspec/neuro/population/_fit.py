@@ -164,7 +164,7 @@ def fit(
     """
     if not isinstance(model, MesoscopicModel):
         raise InputError(f"model must be a MesoscopicModel, not {type(model).__name__}. Use MesoscopicModel(network).")
-    recordings = list(data) if isinstance(data, Sequence) and len(data) else [data]
+    recordings: list[Any] = list(data) if isinstance(data, Sequence) and len(data) else [data]
     for recording in recordings:
         check_recording(model, recording)
     parameters = FreeParameters(model.network, free, fixed, priors or {})

@@ -86,7 +86,7 @@ class MesoscopicModel:
         """The activity in Hz, (bin, population), in the limit of infinite populations with p · N · w held fixed."""
         current = self._current(data)
         expected = self._run(current, np.empty(current.shape), kernel.EXPECTED)
-        return expected / (np.array(list(self.network.sizes.values())) * self.dt)
+        return np.asarray(expected / (np.array(list(self.network.sizes.values())) * self.dt))
 
     def expected_counts(self, data: Recording) -> Floats:
         """n̄ given the input and the recorded counts of all earlier bins: (bin, population), burn-in included."""
@@ -100,7 +100,7 @@ class MesoscopicModel:
         """
         probability = spike_probability(self, data)
         counts, size = data.counts[first_scored(data) :], np.array(list(data.sizes.values()))
-        return log_choose(data) + counts * np.log(probability) + (size - counts) * np.log1p(-probability)
+        return np.asarray(log_choose(data) + counts * np.log(probability) + (size - counts) * np.log1p(-probability))
 
     def loss(self, data: Recording) -> Floats:
         """The negative log likelihood in nats, summed over populations, of each bin after the burn-in.
@@ -168,7 +168,7 @@ def check_recording(model: MesoscopicModel, data: Recording) -> None:
 def spike_probability(model: MesoscopicModel, data: Recording) -> Floats:
     """The probability that a neuron fires, for each scored bin and population."""
     probability = model.expected_counts(data)[first_scored(data) :] / np.array(list(data.sizes.values()))
-    return np.clip(probability, SMALLEST_PROBABILITY, 1 - SMALLEST_PROBABILITY)
+    return np.asarray(np.clip(probability, SMALLEST_PROBABILITY, 1 - SMALLEST_PROBABILITY))
 
 
 def log_choose(data: Recording) -> Floats:
@@ -180,7 +180,7 @@ def log_choose(data: Recording) -> Floats:
 def _checked_history(history: int | Sequence[int] | None, network: Network, dt: float) -> tuple[int, ...]:
     shortest = whole_steps(network.t_ref, dt) + 1
     if history is None:
-        times = np.arange(1, min(int(_ADAPTATION_HORIZON / dt), _LONGEST_HISTORY) + 1) * dt
+        times = np.arange(1, min(int(_ADAPTATION_HORIZON / dt), _LONGEST_HISTORY) + 1, dtype=np.float64) * dt
         adapting = (adaptation(network, times[None]) >= 0.1 * network.delta_u[:, None]).sum(axis=1)
         history = np.max([adapting, np.floor(5 * network.tau_m / dt + 1e-9), shortest], axis=0).astype(int).tolist()
     lengths = np.full(len(shortest), history) if np.ndim(history) == 0 else np.asarray(history)

@@ -154,7 +154,7 @@ class MicroscopicNetwork:
         for name, own in self.neurons.items():
             own_kind, (population, *rest) = locate(self.network, name)
             if own_kind == kind:
-                values[(slice(*self._bounds[population : population + 2]), *rest)] = own
+                values[self._bounds[population] : self._bounds[population + 1]].T[tuple(rest)] = own
         return np.ascontiguousarray(values.T)
 
     def _build(self, in_degree: str, rng: np.random.Generator) -> kernel.Neurons:

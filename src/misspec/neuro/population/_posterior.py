@@ -77,10 +77,10 @@ def run_ensemble(
     with np.errstate(invalid="ignore"):  # a walker that never moved has no autocorrelation
         times = np.maximum(np.nan_to_num(emcee.autocorr.integrated_time(chain, tol=0), nan=len(chain)), 1)
     doubts = []
-    if len(chain) < _AUTOCORRELATION_TIMES * max(times.max(), 3):
+    if len(chain) < (needed := _AUTOCORRELATION_TIMES * max(times.max(), 3)):
         doubts.append(
-            f"The {len(chain)} steps kept are too few for {free.names[times.argmax()]}, whose draws stay alike for "
-            f"{times.max():.0f} steps or more, so the effective sizes are too hopeful. Raise n_steps."
+            f"Only {len(chain)} steps were kept, and {free.names[times.argmax()]} needs {needed:.0f} or more, "
+            "so the effective sizes are too hopeful. Raise n_steps."
         )
     rows = pd.MultiIndex.from_product([range(len(chain)), range(n_walkers)], names=["step", "walker"])
     return PosteriorSample(

@@ -40,6 +40,25 @@ def four_populations() -> Network:
     )
 
 
+def oscillatory_populations() -> Network:
+    """The E and I populations of NEST's example for Schwalger et al. (2017), meant for bins of 0.5 ms.
+
+    Both have two components of adaptation. The resistance is 1, so the current is the drive in mV.
+    """
+    return Network(
+        {"E": 800, "I": 200},
+        w=[[0.3, -1.5]] * 2,
+        p=0.2,
+        tau_m=0.02,
+        tau_s=[0.003, 0.006],
+        delta_u=2.5,
+        j_theta=np.ones((2, 2)),
+        tau_theta=[[0.1, 1]] * 2,
+        u_rest=24,
+        t_ref=0.004,
+    )
+
+
 def heterogeneous_network(*, rng: Seed = None) -> MicroscopicNetwork:
     """`two_populations` with time constants that differ between neurons.
 

@@ -158,7 +158,7 @@ def simulated_trial(
 
 def windowed_activity(data: Recording, counts: NDArray[Any], width: float) -> Floats:
     """The activity in Hz of ``counts``, which lie on the bins of ``data``."""
-    return windowed_mean(data, counts, width) / (np.array(list(data.sizes.values())) * data.dt)
+    return np.asarray(windowed_mean(data, counts, width) / (np.array(list(data.sizes.values())) * data.dt))
 
 
 def windowed_mean(data: Recording, values: NDArray[Any], width: float) -> Floats:
@@ -237,7 +237,7 @@ def _table(values: Any, sizes: Mapping[str, int], what: str, n_bins: int | None 
 
 def _array_columns(values: Any, sizes: Mapping[str, int], what: str) -> NDArray[Any]:
     try:
-        array = np.asanyarray(values)
+        array: NDArray[Any] = np.asanyarray(values)  # a mask must reach the check
     except ValueError:
         raise InputError(f"{what}: its rows differ in length. Give one value for each bin and population.") from None
     if array.ndim == 1 and len(sizes) == 1:
@@ -247,7 +247,7 @@ def _array_columns(values: Any, sizes: Mapping[str, int], what: str) -> NDArray[
             f"{what} has the shape {array.shape}. Give a row for each bin and a column for each of {_named(sizes)}, "
             f"or name the columns: {{{next(iter(sizes))!r}: values}}."
         )
-    return array.T
+    return array.transpose()
 
 
 def _label_columns(labels: NDArray[Any], n_spikes: int, names: list[str]) -> NDArray[np.int64]:
