@@ -1,10 +1,10 @@
 """Flows: the cost of the penalty, time against samples, memory; with --recovery, known manifolds over five seeds."""
 
 import argparse
+import copy
 import multiprocessing
 import resource
 import statistics
-import time
 import warnings
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
@@ -58,10 +58,9 @@ def epoch_time() -> None:
     sizes, times = [5000, 20_000, 80_000], []
     for n in sizes:
         rows, held_out = np.split(surface("bowl", n, 50, np.random.default_rng(0)), [n * 4 // 5])
-        network, steps, schedule = prepared(rows, max_epochs=sizes[-1] // n // 4 or 1)
-        begun = time.process_time()
-        history, _ = train(network, rows, held_out, steps, schedule, np.random.default_rng(0))
-        times.append((time.process_time() - begun) / (len(history) - 1))
+        network, steps, schedule = prepared(rows, max_epochs=1)
+        task = rows, held_out, steps, schedule, np.random.default_rng(0)
+        times.append(seconds(lambda fresh=network, task=task: train(copy.deepcopy(fresh), *task), repeats=3))
         figure(f"{n:,} samples", times[-1], "s")
     figure("exponent of the samples (1 is linear)", np.polyfit(np.log(sizes), np.log(times), 1)[0], at_most=1.1)
 

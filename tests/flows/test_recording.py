@@ -125,7 +125,10 @@ def test_a_flow_beats_its_linear_rivals_on_a_curved_surface(bowl):
     models = {"PCA": flow.rival(PCA(3), x[:500]), "flow": flow}
     models["mixture"] = flow.rival(GaussianMixture(2, random_state=0), x[:500])
     np.testing.assert_allclose(models["PCA"].loss(x), -PCA(3).fit(x[:500]).score_samples(x))
-    assert misspec.compare(models, x[500:], rng=0).kept == ["flow"]
+    result = misspec.compare(models, x[500:], rng=0)
+    assert result.kept[0] == "flow"
+    rivals = result.table.drop("flow")
+    assert (rivals["difference"] > 10 * rivals["difference_se"]).all()
 
 
 @pytest.mark.filterwarnings("ignore::misspec.MisspecWarning")

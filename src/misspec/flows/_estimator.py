@@ -286,8 +286,8 @@ class OrderedFlow(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
             batch_size=integer(self.batch_size, "batch_size"),
             max_epochs=integer(self.max_epochs, "max_epochs", minimum=0),
         )
-        sizes = (integer(getattr(self, name), name) for name in ("n_states", "n_blocks", "n_hidden"))
-        return Design(*sizes, schedule=schedule)
+        sizes = {name: integer(getattr(self, name), name) for name in ("n_states", "n_blocks", "n_hidden")}
+        return Design(**sizes, schedule=schedule)
 
     def _adopt(
         self, channels: Channels, fits: list[Fitted], pca: Floats, held_out: NDArray[np.intp], doubts: tuple[str, ...]

@@ -1,6 +1,5 @@
 """Fitting several starts and putting them in order."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
@@ -54,9 +53,8 @@ def fit_starts(
     n_jobs: int | None,
 ) -> list[Fitted]:
     """One fit for each stream, best first. States are numbered by the best fit's weights, and alike in all fits."""
-    work: Callable[[np.random.Generator], tuple[Network, Floats, bool]]
     work = partial(_fit_one, rows, held_out, steps, principal, design)
-    if len(streams) == 1:
+    if len(streams) == 1:  # its own bar then shows the epochs
         trained = [work(streams[0])]
     else:
         trained = list(run_jobs(work, streams, n_jobs=n_jobs, description="Fitting flows", total=len(streams)))

@@ -9,8 +9,8 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.distributions import Transform
-from zuko.nn import MLP
-from zuko.transforms import AdditiveTransform, CouplingTransform, RotationTransform
+from zuko.nn import MLP  # type: ignore[import-untyped]
+from zuko.transforms import AdditiveTransform, CouplingTransform, RotationTransform  # type: ignore[import-untyped]
 
 from misspec._checks import Floats
 
@@ -42,7 +42,7 @@ class Start:
         return cls(ones[0], 1.0, np.eye(channels), ones[:, 0], ones, ones, ones[0])
 
 
-class _SplitCoupling(CouplingTransform):
+class _SplitCoupling(CouplingTransform):  # type: ignore[misc]
     """A coupling of leading and trailing coordinates. Slices cost far less than zuko's gather and scatter."""
 
     def __init__(self, coupling: "_Coupling") -> None:
@@ -59,7 +59,7 @@ class _SplitCoupling(CouplingTransform):
         return torch.cat((x_a, x_b)[:: self.order], dim=-1)
 
 
-class _Rotation(RotationTransform):
+class _Rotation(RotationTransform):  # type: ignore[misc]
     """A rotation whose matrix is already known, so that all blocks share one batched matrix exponential."""
 
     def __init__(self, matrix: Tensor) -> None:
@@ -110,7 +110,7 @@ class _Coupling(nn.Module):
             layer.weight = nn.Parameter(torch.from_numpy(rng.uniform(-weight, weight, layer.weight.shape)))
             layer.bias = nn.Parameter(torch.from_numpy(rng.uniform(-bias, bias, layer.bias.shape)))
 
-    def shift(self, fixed: Tensor) -> Transform:
+    def shift(self, fixed: Tensor) -> AdditiveTransform:
         inputs = fixed * self.gain_in
         if len(self.gate_bias) == 1:
             return AdditiveTransform(self.network(inputs) * self.gain_out)
@@ -172,7 +172,7 @@ class Mixture(nn.Module):
     def log_densities(self, z: Tensor) -> Tensor:
         """The log density of each sample, state and coordinate: (n, K, D)."""
         widths = self.widths
-        return -0.5 * ((z[:, None] - self.means) * widths.reciprocal()).square() - (math.tau**0.5 * widths).log()
+        return -0.5 * ((z[:, None] - self.means) * widths.reciprocal()).square() - (math.sqrt(math.tau) * widths).log()
 
     def joint(self, log_densities: Tensor) -> Tensor:
         """log p(z, state): (n, K)."""
@@ -235,11 +235,13 @@ class Network(nn.Module):
 
     def encode(self, x: Floats) -> Floats:
         bijection = self.bijection()
-        return _in_chunks(lambda rows: self.scale * bijection.encode(self.standardise(rows)), x)
+        return _in_chunks(lambda rows: self.scale * bijection.encode(self.standardise(rows)), x, x.shape[1])
 
     def decode(self, z: Floats) -> Floats:
         bijection = self.bijection()
-        return _in_chunks(lambda rows: self.scale * bijection.decode(rows / self.scale) @ self.axes.mT + self.mean, z)
+        return _in_chunks(
+            lambda rows: self.scale * bijection.decode(rows / self.scale) @ self.axes.mT + self.mean, z, z.shape[1]
+        )
 
     def complete(self, leading: Floats) -> Floats:
         """Add the missing latent coordinates, at their expectation given the ``leading`` ones."""
@@ -249,7 +251,7 @@ class Network(nn.Module):
             z = nn.functional.pad(rows / self.scale, (0, len(kept) - rows.shape[1]))
             return self.scale * self.mixture.fill(z, self.mixture.log_densities(z), kept)
 
-        return _in_chunks(fill, leading)
+        return leading if kept.all() else _in_chunks(fill, leading, len(kept))
 
     def log_density(self, x: Floats) -> Floats:
         return np.asarray(np.logaddexp.reduce(self._joint(x), axis=1) - len(self.mean) * math.log(self.scale))
@@ -269,10 +271,14 @@ class Network(nn.Module):
     def _joint(self, x: Floats) -> Floats:
         bijection, mixture = self.bijection(), self.mixture
         return _in_chunks(
-            lambda rows: mixture.joint(mixture.log_densities(bijection.encode(self.standardise(rows)))), x
+            lambda rows: mixture.joint(mixture.log_densities(bijection.encode(self.standardise(rows)))),
+            x,
+            len(mixture.logits),
         )
 
 
-def _in_chunks(work: Callable[[Tensor], Tensor], rows: Floats) -> Floats:
-    chunks = (np.array(rows[first : first + CHUNK]) for first in range(0, max(len(rows), 1), CHUNK))
-    return np.concatenate([work(torch.from_numpy(chunk)).numpy() for chunk in chunks])
+def _in_chunks(work: Callable[[Tensor], Tensor], rows: Floats, width: int) -> Floats:
+    result = np.empty((len(rows), width))
+    for first in range(0, len(rows), CHUNK):
+        result[first : first + CHUNK] = work(torch.from_numpy(np.array(rows[first : first + CHUNK]))).numpy()
+    return result

@@ -102,7 +102,7 @@ def fit_quadratic(chart: Callable[[Floats], Floats], dimension: int, width: floa
     power = max(11, math.ceil(math.log2(4 * dimension**2)))
     half = norm.ppf(qmc.Sobol(dimension, rng=0).random_base2(power))
     points = np.vstack([half, -half])
-    terms = np.linalg.lstsq(_quadratic_terms(points), chart(width * points))[0].T
+    terms = np.asarray(np.linalg.lstsq(_quadratic_terms(points), chart(width * points))[0].T, np.float64)
     upper = np.zeros((len(terms), dimension, dimension))
     upper[:, *np.triu_indices(dimension)] = terms[:, 1 + dimension :]
     return Quadratic(terms[:, 0], terms[:, 1 : 1 + dimension] / width, 2 * upper / width**2)

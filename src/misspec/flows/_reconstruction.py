@@ -63,7 +63,7 @@ class Errors:
     def given_state(self, state: int | None = None) -> Floats:
         if state is not None and self.counts[state]:
             return np.asarray(self.by_state[state])
-        return self.counts @ self.by_state / self.counts.sum()
+        return np.asarray(self.counts @ self.by_state / self.counts.sum())
 
 
 @dataclass(frozen=True, eq=False)

@@ -32,10 +32,12 @@ class Channels:
     slack: Floats
 
     def select(self, x: Floats) -> Floats:
-        return np.asarray(x.compress(self.used, axis=1))
+        return x if self.used.all() else x.compress(self.used, axis=1)
 
     def widen(self, rows: Floats) -> Floats:
         """Put the constant channels back."""
+        if self.used.all():
+            return rows
         full = np.tile(self.origins, (len(rows), 1))
         full[:, self.used] = rows
         return full
@@ -52,7 +54,7 @@ class Channels:
         if counted.any():
             cells = (rows[:, counted] - origins[counted]) / steps[counted]
             on_grid = (np.abs(cells - cells.round()) <= slack[counted]).mean(axis=1, keepdims=True) > 0.5
-            rows += on_grid * steps * np.random.default_rng([_NOISE_SEED, to_fit]).uniform(-0.5, 0.5, rows.shape)
+            rows = rows + on_grid * steps * np.random.default_rng([_NOISE_SEED, to_fit]).uniform(-0.5, 0.5, rows.shape)
         return rows
 
 
@@ -66,7 +68,7 @@ def inspect_channels(x: Floats, names: Sequence[object], *, dequantise: bool) ->
             "Rows are samples and columns are channels."
         )
     steps, slack, uneven = np.zeros(len(used)), np.zeros(len(used)), []
-    for channel in np.flatnonzero(used) if dequantise else ():
+    for channel in np.flatnonzero(used).tolist() if dequantise else ():
         levels = np.unique(x[:, channel]) - low[channel]
         levels = levels[np.r_[True, np.diff(levels) > 1e-6 * levels[-1]]]
         if 1 < len(levels) <= len(x) / 2:

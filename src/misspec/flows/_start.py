@@ -42,7 +42,7 @@ def principal_axes(rows: Floats, steps: Floats) -> Principal:
     mean = rows.mean(axis=0)
     folds = np.array_split(rows, _FOLDS)
     scatters = [(fold - mean).T @ (fold - mean) + len(fold) * np.diag(steps**2 / 12) for fold in folds]
-    total = sum(scatters)
+    total = np.sum(scatters, axis=0)
     variances, axes = _eigen(total / len(rows))
     unseen = np.zeros_like(variances)
     for scatter in scatters:

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
@@ -56,7 +57,10 @@ class Trainer:
         self.parameters = list(named.values())
         mixture = [named.pop(name) for name in list(named) if name.startswith("mixture.")]
         rate = schedule.learning_rate
-        groups = [{"params": list(named.values())}, {"params": mixture, "lr": _MIXTURE_RATE * rate}]
+        groups: list[dict[str, Any]] = [
+            {"params": list(named.values())},
+            {"params": mixture, "lr": _MIXTURE_RATE * rate},
+        ]
         self.optimiser = torch.optim.Adam(groups, lr=rate, betas=(0.9, 0.99), fused=True)
 
     @torch.enable_grad()
