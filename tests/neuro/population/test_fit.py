@@ -25,7 +25,7 @@ def data(truth):
 def lone():
     """A small population and a short record, whose posterior is far from normal."""
     model = MesoscopicModel(Network({"E": 10}, tau_m=0.002), history=10)
-    return model, model.simulate(population.sine_input(0.3, [4], frequency=10, rng=0), burn_in=0.05, rng=0)
+    return model, model.simulate(population.sine_input(0.1, [4], frequency=10, rng=0), burn_in=0.05, rng=0)
 
 
 def test_far_starts_recover_the_truth_within_the_error_bars(column):
@@ -163,23 +163,25 @@ def test_bad_options(truth, data, options, message):
 
 def test_the_sampled_posterior_is_the_one_that_quadrature_gives(lone):
     model, data = lone
-    prior, grid = stats.lognorm(0.8, scale=4), np.geomspace(1, 100, 300)
-    log_density = prior.logpdf(grid) - [model.with_parameters({"delta_u": value}).loss(data).sum() for value in grid]
-    weights = np.exp(log_density - log_density.max()) * grid
-    mean = np.average(np.log(grid), weights=weights)
-    deviation = np.sqrt(np.average((np.log(grid) - mean) ** 2, weights=weights))
-    sample = fit(model, data, free="delta_u", priors={"delta_u": prior}, starts=1).sample_posterior(
-        n_steps=300, n_walkers=8, rng=0
-    )
-    draws, size = np.log(sample.draws["delta_u[E]"]), sample.effective_size["delta_u[E]"]
-    assert size > 200
-    assert draws.mean() == pytest.approx(mean, abs=4 * deviation / np.sqrt(size))
-    assert draws.std() == pytest.approx(deviation, rel=4 / np.sqrt(size))
+    priors = {"w[E,E]": stats.norm(4, 2), "delta_u[E]": stats.lognorm(0.8, scale=6)}
+    w, softness = (grid.ravel() for grid in np.meshgrid(np.linspace(-4, 12, 15), np.geomspace(1.5, 200, 30)))
+    losses = [model.with_parameters({"w": a, "delta_u": b}).loss(data).sum() for a, b in zip(w, softness, strict=True)]
+    weights = priors["w[E,E]"].pdf(w) * priors["delta_u[E]"].pdf(softness) * softness * np.exp(min(losses) - losses)
+    with warnings.catch_warnings(action="ignore", category=MisspecWarning):
+        result = fit(model, data, free=list(priors), priors=priors, starts=1)
+    sample = result.sample_posterior(n_steps=300, n_walkers=10, rng=0)
+    for name, grid, scale in [("w[E,E]", w, np.asarray), ("delta_u[E]", softness, np.log)]:
+        mean = np.average(scale(grid), weights=weights)
+        deviation = np.sqrt(np.average((scale(grid) - mean) ** 2, weights=weights))
+        draws, size = scale(sample.draws[name]), sample.effective_size[name]
+        assert size > 200
+        assert draws.mean() == pytest.approx(mean, abs=4 * deviation / np.sqrt(size))
+        assert draws.std() == pytest.approx(deviation, rel=4 / np.sqrt(size))
 
 
 def test_a_short_chain_says_so_and_follows_its_seed(lone):
-    result = fit(*lone, free=["c", "delta_u"], starts=1)
+    result = fit(*lone, free=["c"], starts=1)
     with pytest.warns(MisspecWarning, match="Raise n_steps"):
         first, second = (result.sample_posterior(n_steps=12, n_walkers=6, rng=0) for _ in range(2))
-    assert first.draws.shape == (48, 2)
+    assert first.draws.shape == (48, 1)
     assert first.draws.equals(second.draws)

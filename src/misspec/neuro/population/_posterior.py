@@ -9,6 +9,7 @@ from scipy import stats
 from misspec._checks import Floats, integer
 from misspec._progress import progress
 from misspec.neuro.population._climb import Summit, square_root_of_inverse
+from misspec.neuro.population._free import FreeParameters
 from misspec.neuro.population._objective import LogPosterior
 
 # Chains shorter than this many autocorrelation times underestimate that time itself.
@@ -46,13 +47,20 @@ def run_ensemble(
     free = posterior.free
     n_steps, n_free = integer(n_steps, "n_steps", minimum=12), len(free.names)
     n_walkers = integer(max(4 * n_free, 16) if n_walkers is None else n_walkers, "n_walkers", minimum=2 * n_free + 2)
-    # Walkers move in coordinates in which the Laplace approximation is a standard normal.
-    basis = square_root_of_inverse(summit.curvature.precision)
+    # Walkers move in coordinates in which the weights' ridges are straight and the Laplace approximation is round.
+    centre, bend = summit.point.coordinates, _bend(free)
+    basis = (np.eye(n_free) + centre[:, None] * bend) @ square_root_of_inverse(summit.curvature.precision)
     laplace = stats.multivariate_t(np.zeros(n_free), df=8)
 
+    def unbent(whitened: Floats) -> tuple[Floats, Floats]:
+        """The free coordinates, and the log Jacobian of that map, which is triangular."""
+        offsets = whitened @ basis.T
+        log_factors = -offsets @ bend.T
+        return (centre + offsets) * np.exp(log_factors), log_factors.sum(axis=-1)
+
     def log_posteriors(whitened: Floats) -> Floats:
-        coordinates = summit.point.coordinates + whitened @ basis.T
-        densities = free.log_priors(coordinates).sum(axis=1)
+        coordinates, log_jacobian = unbent(whitened)
+        densities = free.log_priors(coordinates).sum(axis=1) + log_jacobian
         for walker in np.flatnonzero(np.isfinite(densities)):
             densities[walker] += posterior.log_likelihood(posterior.probability(coordinates[walker]))
         return np.asarray(densities)
@@ -73,7 +81,7 @@ def run_ensemble(
         for _ in sampler.sample(start, iterations=n_steps):
             advance()
 
-    chain = summit.point.coordinates + sampler.get_chain(discard=n_steps // 3) @ basis.T
+    chain = unbent(sampler.get_chain(discard=n_steps // 3))[0]
     with np.errstate(invalid="ignore"):  # a walker that never moved has no autocorrelation
         times = np.maximum(np.nan_to_num(emcee.autocorr.integrated_time(chain, tol=0), nan=len(chain)), 1)
     doubts = []
@@ -88,4 +96,15 @@ def run_ensemble(
         effective_size=dict(zip(free.names, (len(rows) / times).tolist(), strict=True)),
         acceptance=float(sampler.acceptance_fraction.mean()),
         warnings=tuple(doubts),
+    )
+
+
+def _bend(free: FreeParameters) -> Floats:
+    """The data fix w · tau_m / delta_u of a target far better than w. These are the powers, (weight, other)."""
+    powers = {"tau_m": 1.0, "delta_u": -1.0}
+    return np.array(
+        [
+            [powers.get(other, 0.0) * (kind == "w" and own[0] == index[0]) for other, own in free.places]
+            for kind, index in free.places
+        ]
     )
