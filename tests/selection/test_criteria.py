@@ -199,7 +199,7 @@ def test_single_precision_loses_no_difference():
 
 def test_errors_are_paired_totals_and_thin_evidence_is_flagged():
     with pytest.warns(MisspecWarning, match="only 4 observations"):
-        result = criteria(held_out={"a": Y[:4], "b": Y[:4] + [1, -1, 1, -1]})
+        result = criteria(held_out={"a": Y[:4], "b": np.add(Y[:4], [1, -1, 1, -1])})
     assert result.errors["elpd_held_out"].max() == pytest.approx(2.309, abs=1e-3)
     with pytest.warns(MisspecWarning, match="rests on one observation, number 99"):
         result = criteria(held_out={"a": np.zeros(100), "b": [0] * 99 + [50]})

@@ -53,6 +53,15 @@ def test_losses_carry_waic_s_correction_unless_held_out(a):
     np.testing.assert_allclose(np.sort(losses.simulated), np.sort(1 - a, axis=None))
 
 
+def test_unreliable_observations_are_named_once_for_all_models(a):
+    a = a[..., :10].copy()
+    a[..., 4] = -np.random.default_rng(0).exponential(3, (2, 200))
+    places = "at 1 of 10 observations of 'a' (worst: observation 4); 1 of 10 observations of 'b'"
+    doubts = [doubt for doubt in misspec.criteria({"a": a, "b": a}).warnings if places in doubt]
+    assert [doubt[:4] for doubt in doubts] == ["WAIC", "PSIS"]
+    assert adapt_all({"a": Posterior(a, a), "b": Posterior(a, a)}, None)[2] == doubts[:1]
+
+
 def test_the_verdict_needs_replicated_data(a):
     with pytest.raises(InputError, match=r"'m' has no log likelihoods of replicated data.*misspec.criteria"):
         adapt("m", Posterior(a))
@@ -197,7 +206,7 @@ def test_arviz_variables(a, tmp_path):
 
     np.testing.assert_array_equal(Posterior.from_arviz(save(y=a, y_rep=a + 1)).replicated, a + 1)
     path = save(y=a, z=a - 1)
-    with pytest.raises(InputError, match="holds 'y', 'z'. Name one with the option variable"):
+    with pytest.raises(InputError, match=r"holds 'y', 'z'. Name one with the option variable"):
         Posterior.from_arviz(path)
     np.testing.assert_array_equal(Posterior.from_arviz(path, replicated="y").log_likelihood, a - 1)
     with pytest.raises(InputError, match="no log_likelihood group"):

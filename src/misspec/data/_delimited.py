@@ -39,8 +39,8 @@ class Lines:
 
 def split_lines(text: str, source: str) -> Lines:
     if "\0" in text:
-        line = text.count("\n", 0, text.index("\0")) + 1
-        raise InputError(f"{source}, line {line}: a NUL character, so this is no text table. Save it as CSV or xlsx.")
+        at = text.count("\n", 0, text.index("\0")) + 1
+        raise InputError(f"{source}, line {at}: a NUL character, so this is no text table. Save it as CSV or xlsx.")
     lines = re.sub(r"\r+\n|\r", "\n", text).split("\n") if "\r" in text else text.split("\n")
     declared = re.fullmatch(r'"?sep=(.)"?[,;\t ]*', lines[0], re.I)
     texts, numbers, gaps, comments = [], [], set(), {}

@@ -41,7 +41,7 @@ def read_losses(
         simulated = simulated.drop(columns=match_column(simulated, groups) or [])
     observed, simulated = _without_row_names(observed), _without_row_names(simulated)
 
-    partners = {}
+    partners: dict[str, str] = {}
     for name in observed.columns:
         partner = match_column(simulated, name)
         if partner is None or partner in partners.values():

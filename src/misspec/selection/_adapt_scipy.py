@@ -16,7 +16,7 @@ class Distribution:
 
         ancestors = {kind.__name__ for kind in type(distribution).__mro__}
         family = type(distribution).__name__.removesuffix("_gen")
-        if getattr(stats, family, None) is distribution or getattr(distribution, "numargs", 0):
+        if getattr(stats, family, None) is distribution or getattr(distribution, "shapes", None):
             raise InputError(
                 f"Model {name!r} is the whole family {family}. Freeze it at its fitted parameters: {family}(...)."
             )

@@ -12,7 +12,7 @@ from misspec.selection._adapt_scipy import Distribution
 from misspec.selection._adapt_sklearn import Classifier, from_estimator
 from misspec.selection._candidate import Candidate, Losses
 from misspec.selection._posterior import Posterior, check_same_outcomes
-from misspec.selection._predictive import posterior_losses
+from misspec.selection._predictive import posterior_losses, reliability_doubts
 
 
 def adapt(name: str, model: object) -> Candidate | Losses:
@@ -28,13 +28,13 @@ def adapt_all(models: Mapping[str, object], data: Any) -> tuple[dict[str, Candid
     """
     recognised, data, doubts = recognise_all(models, data, held_out_wanted=True)
     adapted: dict[str, Candidate | Losses] = {}
+    failures = {}
     for name, model in recognised.items():
         if isinstance(model, Posterior):
-            adapted[name], more = posterior_losses(name, model)
-            doubts += more
+            adapted[name], failures[name] = posterior_losses(name, model)
         else:
             adapted[name] = model
-    return adapted, data, doubts
+    return adapted, data, doubts + reliability_doubts(list(failures.values()), ["elpd_waic"])
 
 
 def recognise_all(

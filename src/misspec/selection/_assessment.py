@@ -14,7 +14,7 @@ from misspec.selection._complexity import complexity
 from misspec.selection._evidence import Likelihood, laplace, nested, prior_doubts
 from misspec.selection._losses import child_seed, observed_losses
 from misspec.selection._posterior import Posterior
-from misspec.selection._predictive import MIN_LOO_DRAWS, labelled, loo_doubts, predictive, waic_doubts
+from misspec.selection._predictive import MIN_LOO_DRAWS, labelled, predictive, unreliable
 
 _OF_FITS = ("aic", "bic", "log_evidence", "mdl")
 _OF_DRAWS = ("elpd_waic", "elpd_loo")
@@ -41,6 +41,7 @@ class Assessment:
     pointwise: dict[str, Any] = field(default_factory=dict)
     errors: dict[str, float] = field(default_factory=dict)
     needs: dict[str, str] = field(default_factory=dict)
+    unreliable: dict[str, str] = field(default_factory=dict)
     doubts: list[str] = field(default_factory=list)
 
     def add_sum(self, criterion: str, terms: Any) -> None:
@@ -176,9 +177,8 @@ def _assess_draws(result: Assessment, posterior: Posterior, plan: Plan) -> None:
     elif "elpd_waic" in plan.wanted:
         result.add_sum("elpd_waic", labelled(scores.waic, posterior))
         result.values["effective_parameters"] = float(scores.variance.sum())
-        result.doubts += waic_doubts(result.name, scores, posterior)
     if scores.loo is not None and scores.pareto_k is not None:
         result.add_sum("elpd_loo", labelled(scores.loo, posterior))
         result.values["effective_parameters"] = float(np.sum(scores.log_density - scores.loo))
         result.values["pareto_k"] = float(scores.pareto_k.max())
-        result.doubts += loo_doubts(result.name, scores, posterior)
+    result.unreliable = unreliable(result.name, scores, posterior)

@@ -18,6 +18,7 @@ from misspec.selection._criteria_result import CRITERIA, DETAILS, Criteria
 from misspec.selection._losses import _labels, _pair_by_label, by_name, draw_entropy
 from misspec.selection._posterior import Posterior
 from misspec.selection._posterior_files import read_posteriors
+from misspec.selection._predictive import reliability_doubts
 
 __all__ = ["Criteria", "criteria"]
 
@@ -93,6 +94,7 @@ def criteria(
             assessed.append(assess(name, recognised.get(name), data, plan, **options))
             doubts += assessed[-1].doubts
             advance()
+    doubts += reliability_doubts([a.unreliable for a in assessed], plan.wanted)
     fitted = {a.name: len(terms) for a in assessed for key, terms in a.pointwise.items() if key != "elpd_held_out"}
     _same_counts(fitted)
 

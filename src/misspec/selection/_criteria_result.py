@@ -82,7 +82,7 @@ class Criteria:
 
     def __str__(self) -> str:
         def shown(table: pd.DataFrame) -> str:
-            return str(table.rename(index=printable).rename_axis(None).to_string(sparsify=False))
+            return str(table.rename(index=printable).rename_axis(None).to_string(sparsify=False, line_width=120))
 
         def wrapped(lines: list[str]) -> str:
             return "\n".join(textwrap.fill(line, 100, subsequent_indent="    ") for line in lines)
@@ -162,7 +162,7 @@ def readable_values(result: Criteria, *, stacked: bool) -> pd.DataFrame:
 def readable_differences(result: Criteria) -> pd.DataFrame:
     def cells(key: str) -> list[str]:
         pairs = zip(result.differences[key], result.errors[key], strict=True)
-        return [_number(gap) + (f" ± {_number(error)}" if error > 0 else "") for gap, error in pairs]
+        return [_number(gap) + (f" ± {_number(error)}" if error > gap / 1000 else "") for gap, error in pairs]
 
     return pd.DataFrame({CRITERIA[key].title: cells(key) for key in result.contenders}, index=result.table.index)
 
@@ -170,4 +170,10 @@ def readable_differences(result: Criteria) -> pd.DataFrame:
 def _number(value: float) -> str:
     if np.isnan(value):
         return "–"
-    return f"{value:.2f}" if abs(value) < 100 else f"{value:.1f}" if abs(value) < 1e6 else f"{value:.3g}"
+    return (
+        f"{value:.2f}"
+        if abs(value) < 100
+        else f"{value:.1f}"
+        if abs(value) < 1e6
+        else f"{value:.3g}".replace("e+0", "e")
+    )

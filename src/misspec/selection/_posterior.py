@@ -120,7 +120,7 @@ class Draws:
                 f"{what} must hold real numbers in shape (draws, observations) or (chains, draws, observations), "
                 f"not {values.dtype} in shape {values.shape}."
             )
-        axes = list(getattr(values, "dims", range(values.ndim)))
+        axes: list[Any] = list(getattr(values, "dims", range(values.ndim)))
         if hasattr(values, "dims"):
             samples = [axis for axis in ("chain", "draw", "sample", "__sample__") if axis in axes]
         else:

@@ -1,6 +1,6 @@
 """How well a posterior predicts each observation: its predictive density, WAIC and PSIS-LOO."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -64,8 +64,8 @@ def labelled(values: Floats, posterior: Posterior) -> Any:
     return pd.Series(values, index=posterior._draws.labels)
 
 
-def posterior_losses(name: str, posterior: Posterior) -> tuple[Losses, list[str]]:
-    """Minus each observation's predictive log density, less WAIC's correction unless it was held out; and doubts."""
+def posterior_losses(name: str, posterior: Posterior) -> tuple[Losses, dict[str, str]]:
+    """Minus each observation's predictive log density, with WAIC's correction unless held out; and where that fails."""
     if posterior.replicated is None:
         raise InputError(
             f"Model {name!r} has no log likelihoods of replicated data, which the verdict needs. For each draw, "
@@ -93,30 +93,30 @@ def posterior_losses(name: str, posterior: Posterior) -> tuple[Losses, list[str]
         )
     else:
         simulated += _log_jacobian(posterior)
-    return Losses(labelled(-scores.waic, posterior), -simulated.ravel()), waic_doubts(name, scores, posterior)
+    return Losses(labelled(-scores.waic, posterior), -simulated.ravel()), unreliable(name, scores, posterior)
 
 
-def waic_doubts(name: str, scores: Predictive, posterior: Posterior) -> list[str]:
-    unsteady = np.flatnonzero(scores.variance > WAIC_VARIANCE_LIMIT)
-    if not unsteady.size:
-        return []
-    return [
-        f"Model {name!r}: WAIC's correction for fitting and scoring on the same data is unreliable at "
-        f"{unsteady.size} of {scores.variance.size} observations, whose log likelihood has a posterior variance above "
-        f"{WAIC_VARIANCE_LIMIT} (most at {posterior._draws.place(int(scores.variance.argmax()))}). "
-        "Prefer held-out data."
-    ]
+def unreliable(name: str, scores: Predictive, posterior: Posterior) -> dict[str, str]:
+    """For each of WAIC and LOO whose diagnostic fails, where it does."""
+    k_limit = min(1 - 1 / np.log10(max(posterior._draws.n_draws, MIN_LOO_DRAWS)), 0.7)
+    checks = {"elpd_waic": (scores.variance, WAIC_VARIANCE_LIMIT), "elpd_loo": (scores.pareto_k, k_limit)}
+    return {
+        criterion: f"{(values > limit).sum()} of {values.size} observations of {name!r} "
+        f"(worst: {posterior._draws.place(int(values.argmax()))})"
+        for criterion, (values, limit) in checks.items()
+        if values is not None and values.max() > limit
+    }
 
 
-def loo_doubts(name: str, scores: Predictive, posterior: Posterior) -> list[str]:
-    limit = min(1 - 1 / np.log10(max(posterior._draws.n_draws, MIN_LOO_DRAWS)), 0.7)
-    if scores.pareto_k is None or not (scores.pareto_k > limit).any():
-        return []
-    return [
-        f"Model {name!r}: PSIS-LOO is unreliable at {(scores.pareto_k > limit).sum()} of {scores.pareto_k.size} "
-        f"observations, whose Pareto k exceeds {limit:.2f} (most at "
-        f"{posterior._draws.place(int(scores.pareto_k.argmax()))}). Refit without them, or use held-out data."
-    ]
+def reliability_doubts(failures: Sequence[Mapping[str, str]], criteria: Collection[str]) -> list[str]:
+    """One warning a criterion, for all the models' results of `unreliable`."""
+    causes = {
+        "elpd_waic": "WAIC's correction for scoring the fitted data is unreliable where the log likelihood has a "
+        f"posterior variance above {WAIC_VARIANCE_LIMIT}",
+        "elpd_loo": "PSIS-LOO is unreliable where Pareto k is high",
+    }
+    places = {key: [each[key] for each in failures if key in each] for key in causes if key in criteria}
+    return [f"{causes[key]}: at {'; '.join(found)}. Prefer held-out data." for key, found in places.items() if found]
 
 
 def _log_jacobian(posterior: Posterior) -> Floats:
@@ -180,7 +180,7 @@ def _leave_one_out(log_likelihood: Floats, efficiency: float) -> tuple[float, fl
     """One observation's elpd and Pareto k."""
     from arviz_stats.base import array_stats
 
-    top = log_likelihood.max()
+    top = float(log_likelihood.max())
     centred = log_likelihood - top
     try:
         with np.errstate(all="ignore"):
