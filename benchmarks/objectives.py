@@ -8,6 +8,9 @@ from pathlib import Path
 
 from misspec import data, nn
 
+ROWS = ("ml", "vi", "baseline", "tuned-ml", "tuned-baseline")
+PAPER = {"kl_weight": 1, "epochs": 70, "schedule": "constant"}
+
 
 def row(run: nn.Run) -> str:
     scores = run.scores
@@ -23,18 +26,17 @@ def main() -> None:
     parser.add_argument("data")
     parser.add_argument("runs", type=Path)
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--rows", nargs="+", choices=ROWS, default=ROWS)
     options = parser.parse_args()
     print("| objective | λ | accuracy | NLL | confidence | variance | ECE | KL | validation NLL by λ")
-
-    whole = data.load(options.data, validation=0)
-    for objective in ("ml", "vi", "baseline"):
-        recipe = nn.Recipe(objective=objective, kl_weight=1, epochs=70, schedule="constant", seed=options.seed)
-        print(row(nn.train(whole, options.runs / f"{objective}-{options.seed}", recipe)), flush=True)
-
-    split = data.load(options.data)
-    for objective in ("ml", "baseline"):
-        recipe = nn.Recipe(objective=objective, seed=options.seed)
-        print(row(nn.train(split, options.runs / f"tuned-{objective}-{options.seed}", recipe)), flush=True)
+    for name in options.rows:
+        objective = name.removeprefix("tuned-")
+        if name == objective:
+            dataset, settings = data.load(options.data, validation=0), PAPER
+        else:
+            dataset, settings = data.load(options.data), {"epochs": 15}
+        recipe = nn.Recipe(objective=objective, seed=options.seed, **settings)
+        print(row(nn.train(dataset, options.runs / f"{name}-{options.seed}", recipe)), flush=True)
 
 
 if __name__ == "__main__":

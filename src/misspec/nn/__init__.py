@@ -11,7 +11,7 @@ require("torch", "torch", "accelerate", "safetensors")
 if TYPE_CHECKING:
     from misspec.nn._convert import stochastic
     from misspec.nn._estimators import StochasticClassifier, StochasticRegressor
-    from misspec.nn._fit import DivergenceError, fit
+    from misspec.nn._fit import fit
     from misspec.nn._model import StochasticModule, Weights
     from misspec.nn._objectives import loss
     from misspec.nn._predict import Classification, Regression, predict
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from misspec.nn._run import Run
     from misspec.nn._saving import load, save
     from misspec.nn._train import train
+    from misspec.nn._trainer import DivergenceError
 
 __all__ = [
     "Classification",
@@ -43,7 +44,7 @@ __getattr__ = lazy_members(
     __name__,
     {"stochastic": "_convert", "loss": "_objectives", "Recipe": "_recipe", "Run": "_run", "train": "_train"}
     | dict.fromkeys(["StochasticClassifier", "StochasticRegressor"], "_estimators")
-    | dict.fromkeys(["DivergenceError", "fit"], "_fit")
+    | {"fit": "_fit", "DivergenceError": "_trainer"}
     | dict.fromkeys(["StochasticModule", "Weights"], "_model")
     | dict.fromkeys(["Classification", "Regression", "predict"], "_predict")
     | dict.fromkeys(["load", "save"], "_saving"),

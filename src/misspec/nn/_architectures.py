@@ -28,7 +28,7 @@ def channels_first(images: Tensor) -> Tensor:
     return images.reshape(*images.shape[:3], -1).permute(0, 3, 1, 2)
 
 
-def build(description: Mapping[str, Any], rng: Seed) -> nn.Module:
+def build(description: Mapping[str, Any], rng: Seed, *, regression: bool = False) -> nn.Module:
     """The network with He-normal weights and zero biases, which depend on ``rng`` and on nothing else."""
     shape, outputs = description["input_shape"], description["outputs"]
     cpu = torch.device("cpu")
@@ -44,6 +44,10 @@ def build(description: Mapping[str, Any], rng: Seed) -> nn.Module:
             nn.init.kaiming_normal_(layer.weight, nonlinearity="relu", generator=generator)
             if layer.bias is not None:
                 nn.init.zeros_(layer.bias)
+    if regression:
+        # A regression starts at the target's mean. Random outputs would give some example a tiny noise, and a
+        # gradient that Adam remembers for a thousand steps.
+        nn.init.zeros_([layer for layer in network.modules() if isinstance(layer, nn.Linear)][-1].weight)
     return network
 
 

@@ -110,8 +110,9 @@ class Batches:
                 rows = slice(start, start + batch_size)
                 yield self.arrays[rows if order is None else order[rows]]
             return
+        assert self.loader is not None
         seen = 0
-        for batch in self.loader or ():
+        for batch in self.loader:
             if not self.labelled and isinstance(batch, tuple | list):
                 batch = batch[0] if len(batch) <= 2 else batch[:-1]
             examples = self._examples(batch, seen)

@@ -50,10 +50,9 @@ class Checkpoint:
             self.settings["rng"] = fields["settings"]["rng"]
         for name, value in self.settings.items():
             if fields["settings"].get(name) != value:
-                change = "" if name in ("rng", "data") else f" ({fields['settings'].get(name)!r}, not {value!r})"
-                raise InputError(
-                    f"{self.path} belongs to a run with another {name}{change}. Choose another file, or delete it."
-                )
+                change = f"another {name} ({fields['settings'].get(name)!r}, not {value!r})"
+                change = {"rng": "another seed", "data": "other data"}.get(name, change)
+                raise InputError(f"{self.path} belongs to a run with {change}. Choose another file, or delete it.")
         if len(fields["history"]) > epochs:
             raise InputError(f"{self.path} is already at epoch {len(fields['history'])}, beyond epochs={epochs}.")
         self._tensors, self.history = tensors, fields["history"]

@@ -48,23 +48,21 @@ class Draws:
         return tree_map(lambda rows: rows.unflatten(0, (self.samples, -1)), outputs)
 
     def _one_by_one(self, plan: Plan, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        network = self.model.network
-        # A lone layer among many is seldom worth choosing for, and only a choice made beforehand is simple.
-        local = plan.local if self.estimator == "local" else ()
-        rules = [
-            (layer, partial(self._local, index, layer, 1))
-            for index, layer in self.model._linears().items()
-            if index in local
-        ]
-        stds = {index: posterior.stds() for index, posterior in enumerate(self.model.posteriors) if index not in local}
+        network, posteriors = self.model.network, self.model.posteriors
+        linears = {index: layer for index, layer in self.model._linears().items() if index in plan.local}
+        stds = {index: posterior.stds() for index, posterior in enumerate(posteriors)}
         outputs = []
-        with computed_by(rules):
-            for draw in range(self.samples):
-                self._used = []
-                # Each draw is normalised by its own batch statistics, and the first alone moves the running ones.
-                tensors = _spare_statistics(network) if draw else {}
-                for index, spreads in stds.items():
+        for draw in range(self.samples):
+            self._used = []
+            # Each draw is normalised by its own batch statistics, and the first alone moves the running ones.
+            tensors = _spare_statistics(network) if draw else {}
+            for index, spreads in stds.items():
+                if index not in linears:
                     tensors.update(self.named_weights(index, spreads, draw))
+            rules = [
+                (layer, partial(self._one_linear, index, layer, stds[index], draw)) for index, layer in linears.items()
+            ]
+            with computed_by(rules):
                 outputs.append(torch.func.functional_call(network, tensors, args, kwargs, tie_weights=False))
         return tree_map(lambda *parts: torch.stack(parts) if isinstance(parts[0], Tensor) else parts[0], *outputs)
 
@@ -82,11 +80,18 @@ class Draws:
                 self._kept[index, draw] = weights
         return {name: weight for aliases, weight in zip(posterior.names, weights, strict=True) for name in aliases}
 
-    def _linear(self, index: int, layer: nn.Linear, plan: Plan, input: Tensor) -> Tensor:
-        copies = self.samples if index in plan.first else 1
-        if index in plan.local and self._prefers_local(layer, input, copies):
-            return self._local(index, layer, copies, input)
+    def _one_linear(self, index: int, layer: nn.Linear, stds: list[Tensor], draw: int, input: Tensor) -> Tensor:
         self._once(index)
+        if self._prefers_local(layer, input, 1, len(input)):
+            return self._local(index, layer, 1, input)
+        weight, *bias = self.named_weights(index, stds, draw).values()
+        return functional.linear(input, weight, bias[0] if bias else layer.bias)
+
+    def _linear(self, index: int, layer: nn.Linear, plan: Plan, input: Tensor) -> Tensor:
+        self._once(index)
+        copies = self.samples if index in plan.first else 1
+        if index in plan.local and self._prefers_local(layer, input, copies, len(input) * copies // self.samples):
+            return self._local(index, layer, copies, input)
         weight, *bias = self._stacked_weights(index)
         shift = bias[0] if bias else layer.bias
         if self.samples == 1:
@@ -112,18 +117,17 @@ class Draws:
         return weights
 
     def _local(self, index: int, layer: nn.Linear, copies: int, input: Tensor) -> Tensor:
-        self._once(index)
         mean = functional.linear(input, layer.weight, layer.bias)
         variance = self.model.posteriors[index].output_variance(input)
         # Without a bias, a row of zeros has no variance, and the square root no gradient.
         std = variance.clamp_min(torch.finfo(variance.dtype).tiny).sqrt()
         return self._scattered(mean, std, (copies, *mean.shape)).flatten(0, 1)
 
-    def _prefers_local(self, layer: nn.Linear, input: Tensor, copies: int) -> bool:
-        """Compare the two estimators' multiply-adds for one output unit."""
+    def _prefers_local(self, layer: nn.Linear, input: Tensor, copies: int, batch: int) -> bool:
+        """Compare the two estimators' multiply-adds for one output unit and one draw. ``copies`` share the input."""
         if self.estimator != "auto":
             return self.estimator == "local"
-        examples = self.examples or len(input) * copies // self.samples
+        examples = self.examples or batch
         products = (2 + input.requires_grad if torch.is_grad_enabled() else 1) * layer.in_features * examples
         variances = 2 if self.model.posterior == "mean-field" else 1
         local = variances * products / copies + _COST_OF_NOISE * examples

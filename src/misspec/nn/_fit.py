@@ -4,35 +4,29 @@ import hashlib
 import math
 import os
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
-from torch import Tensor, nn
 
 from misspec._checks import Seed, integer, one_of, positive
 from misspec._errors import InputError
 from misspec._files import PathLike
 from misspec._progress import progress
-from misspec.nn._batches import Batches, Examples, as_tensor
+from misspec.nn._batches import Batches, as_tensor
 from misspec.nn._checkpoint import Checkpoint
 from misspec.nn._likelihoods import Categorical, one_tensor
 from misspec.nn._model import KL_REDUCTIONS, StochasticModule
 from misspec.nn._objectives import OBJECTIVES, log_mean_exp
+from misspec.nn._trainer import Augment, DivergenceError, Trainer
 from misspec.nn._predict import check_model, evaluating, output_chunks
-from misspec.nn._random import borrowed_global_generator, integer_seed, torch_generator
+from misspec.nn._random import borrowed_global_generator, integer_seed
 
 if TYPE_CHECKING:
     import pandas as pd
     from accelerate import Accelerator
 
-Augment: TypeAlias = Callable[[Tensor, torch.Generator], Tensor]
-
 _VALIDATION_DRAWS = 10
-
-
-class DivergenceError(InputError, FloatingPointError):
-    """The loss stopped being finite. The model, and its checkpoint if any, are those of the last good epoch."""
 
 
 def fit(
@@ -84,7 +78,7 @@ def fit(
     -------
     DataFrame
         By epoch, from 1. ``loss``, ``e_ln`` (the mean of ln p over draws) and ``ln_e`` (ln of the mean of p) are means
-        over the epoch's examples in nats; ``kl`` is the summed KL at its end. With ``validation``, under 10 draws:
+        over the epoch's examples in nats; ``kl`` is the summed KL at its end, which ``loss`` includes. With ``validation``, under 10 draws:
         ``validation_nll``, ``validation_e_ln``, and ``validation_accuracy`` or ``validation_rmse``.
     """
     import pandas as pd
@@ -122,7 +116,7 @@ def fit(
     for checked in (batches, held_out):
         _check_targets(model, checked)
 
-    trainer = _Trainer(model, accelerator, settings, augment)
+    trainer = Trainer(model, accelerator, settings, augment)
     state = Checkpoint(
         checkpoint, model, trainer.optimizer, batches.own_generators(), settings, writes=accelerator.is_main_process
     )
@@ -171,85 +165,6 @@ def default_accelerator(mixed_precision: str | None = None, *, cpu: bool = False
     # Accelerate joins the processes of torchrun on CPUs only when it is told to.
     joined = int(os.environ.get("WORLD_SIZE", 1)) > 1 and not torch.accelerator.is_available()
     return Accelerator(cpu=cpu or joined, mixed_precision=mixed_precision)
-
-
-class _Terms(nn.Module):
-    """Both terms of the loss in one forward pass, which is what distributed training hooks into."""
-
-    def __init__(self, model: StochasticModule, samples: int, reduction: str):
-        super().__init__()
-        self.model, self.samples, self.reduction = model, samples, reduction
-
-    def forward(self, args: Any, kwargs: Any, targets: Tensor, generator: torch.Generator) -> tuple[Tensor, Tensor]:
-        outputs = self.model(*args, samples=self.samples, rng=generator, **kwargs)
-        with torch.autocast(targets.device.type, enabled=False):
-            return self.model.likelihood(outputs, targets), self.model.kl(reduction=self.reduction)
-
-
-class _Trainer:
-    def __init__(
-        self, model: StochasticModule, accelerator: "Accelerator", settings: dict[str, Any], augment: Augment | None
-    ):
-        self.model, self.accelerator, self.settings, self.augment = model, accelerator, settings, augment
-        self.optimizer = torch.optim.AdamW(
-            [parameter for parameter in model.parameters() if parameter.requires_grad],
-            lr=settings["learning_rate"],
-            weight_decay=settings["weight_decay"],
-            fused=True,
-        )
-        terms = _Terms(model, settings["samples"], settings["kl_reduction"])
-        self.terms, self.stepper = accelerator.prepare(terms, self.optimizer)
-        self.kl_scale = (
-            settings["kl_weight"] / settings["n_data" if settings["kl_reduction"] == "sum" else "batch_size"]
-        )
-
-    def epoch(
-        self, batches: Batches, rng: np.random.Generator, history: list[dict[str, Any]], advance: Callable[..., None]
-    ) -> dict[str, Any]:
-        device = self.accelerator.device
-        # All processes see the same batches and the same weights, as one process would.
-        noise, altering = torch_generator(rng, device), torch_generator(rng, device)
-        step, epoch = history[-1]["step"] if history else 0, len(history) + 1
-        sums, seen = np.zeros(3), 0
-        with borrowed_global_generator(rng, device):
-            for batch in batches(self.settings["batch_size"], rng):
-                step += 1
-                means = self._step(batch, noise, altering, f"step {step:,} (epoch {epoch})")
-                sums, seen = sums + len(batch) * np.array(means), seen + len(batch)
-                advance(1, f"epoch {epoch}, loss {sums[0] / seen:.4g}")
-        with torch.no_grad():
-            kl = float(self.model.kl())
-            if not (math.isfinite(kl) and all(weight.isfinite().all() for weight in self.model.parameters())):
-                raise DivergenceError(f"The weights became NaN or infinite at step {step:,} (epoch {epoch}).")
-        loss, e_ln, ln_e = (sums / seen).tolist()
-        return {"epoch": epoch, "step": step, "loss": loss, "kl": kl, "e_ln": e_ln, "ln_e": ln_e}
-
-    def _step(self, batch: Examples, noise: torch.Generator, altering: torch.Generator, place: str) -> list[float]:
-        """One update. Returns the whole batch's loss, E ln and ln E."""
-        rank, processes = self.accelerator.process_index, self.accelerator.num_processes
-        args, kwargs, targets = batch.for_model(self.model)
-        if self.augment is not None:
-            args = (self.augment(args[0], altering), *args[1:])
-        # Gradients are averaged over processes, so each weights its rows by its share. One with none takes part idly.
-        share = processes * len(range(rank, len(batch), processes)) / len(batch)
-        if processes > 1:
-            rows = slice(min(rank, len(batch) - 1), None, processes)
-            args, kwargs = tuple(arg[rows] for arg in args), {name: arg[rows] for name, arg in kwargs.items()}
-            targets = targets[rows]
-
-        log_likelihood, kl = self.terms(args, kwargs, targets, noise)
-        e_ln, ln_e = share * log_likelihood.mean(), share * log_mean_exp(log_likelihood).mean()
-        loss = self.kl_scale * kl - (e_ln if self.settings["objective"] == "vi" else ln_e)
-        self.stepper.zero_grad()
-        self.accelerator.backward(loss)
-        figures = torch.stack([loss, e_ln, ln_e]).detach()
-        if processes > 1:
-            figures = self.accelerator.reduce(figures, "sum") / processes
-        means: list[float] = figures.tolist()
-        if not math.isfinite(means[0]):
-            raise DivergenceError(f"The loss became {'NaN' if math.isnan(means[0]) else 'infinite'} at {place}.")
-        self.stepper.step()
-        return means
 
 
 def _schedule(schedule: str | Callable[[int], float], epochs: int) -> Callable[[int], float]:

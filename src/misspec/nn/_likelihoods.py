@@ -34,15 +34,16 @@ class Categorical(nn.Module):
         classes = output_shape[0]
         target = _reshaped(target, (batch, *output_shape[1:]))
         labels = target.long()
-        if not torch.compiler.is_compiling():
-            wrong = (labels < 0) | (labels >= classes) | (labels != target)
-            if wrong.any():
-                place = wrong.nonzero()[0]
-                raise InputError(
-                    f"The label in row {int(place[0])} is {target[tuple(place)].item():g}, but the network has "
-                    f"{classes} classes, so labels are whole numbers from 0 to {classes - 1}."
-                    + (" For regression, pass likelihood='gaussian'." if target.is_floating_point() else "")
-                )
+        if torch.compiler.is_compiling():
+            return labels
+        allowed = labels.clamp(0, classes - 1)
+        if not torch.equal(allowed, target):
+            place = (allowed != target).nonzero()[0]
+            raise InputError(
+                f"The label in row {int(place[0])} is {target[tuple(place)].item():g}, but the network has "
+                f"{classes} classes, so labels are whole numbers from 0 to {classes - 1}."
+                + (" For regression, pass likelihood='gaussian'." if target.is_floating_point() else "")
+            )
         return labels
 
 

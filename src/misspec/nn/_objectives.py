@@ -43,8 +43,11 @@ def loss(
         )
     if isinstance(kl, Tensor) and kl.ndim:
         raise InputError(f"kl must be one number, summed over all weights, but its shape is {tuple(kl.shape)}.")
-    data_term = log_likelihood.mean() if objective == "vi" else log_mean_exp(log_likelihood).mean()
-    return weight * kl - data_term
+    return weight * kl - data_term(log_likelihood, objective)
+
+
+def data_term(log_likelihood: Tensor, objective: str) -> Tensor:
+    return (log_likelihood if objective == "vi" else log_mean_exp(log_likelihood)).mean()
 
 
 def log_mean_exp(values: Tensor) -> Tensor:

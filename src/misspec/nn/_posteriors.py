@@ -49,6 +49,12 @@ class Posterior(nn.Module):
     def kl_by_tensor(self, network: nn.Module) -> list[Tensor]:
         raise NotImplementedError
 
+    def add_kl_gradient(self, network: nn.Module, factor: float, per_tensor: bool) -> None:
+        """Add the gradient of factor × KL to the parameters'. With ``per_tensor``, each tensor's KL is its mean."""
+        terms = zip(self.kl_by_tensor(network), self.means(network), strict=True)
+        total = factor * torch.stack([term / mean.numel() if per_tensor else term for term, mean in terms]).sum()
+        total.backward()
+
     def centres(self, network: nn.Module) -> list[Tensor]:
         return [
             getattr(self, f"prior_mean{index}").clone() if self.centred else torch.zeros_like(mean)
@@ -77,14 +83,24 @@ class MeanField(Posterior):
         self.log_std = nn.ParameterList(torch.full_like(mean, math.log(init_std)) for mean in means)
 
     def log_stds(self) -> list[Tensor]:
-        return list(self.log_std)
+        return list(self.log_std._parameters.values())  # type: ignore[arg-type]  # indexing the list is slow
 
     def output_variance(self, inputs: Tensor) -> Tensor:
-        return functional.linear(inputs * inputs, *(_variance(log_std) for log_std in self.log_std))
+        return functional.linear(inputs * inputs, *(_variance(log_std) for log_std in self.log_stds()))
 
     def kl_by_tensor(self, network: nn.Module) -> list[Tensor]:
-        pairs = zip(self._offsets(network), self.log_std, strict=True)
-        return [_SummedKL.apply(offset, precise(log_std), self.prior_std) for offset, log_std in pairs]
+        pairs = zip(self._offsets(network), self.log_stds(), strict=True)
+        return [_summed_kl(offset, precise(log_std), self.prior_std) for offset, log_std in pairs]
+
+    @torch.no_grad()
+    def add_kl_gradient(self, network: nn.Module, factor: float, per_tensor: bool) -> None:
+        precision = float(self.prior_std) ** -2
+        for mean, offset, log_std in zip(self.means(network), self._offsets(network), self.log_stds(), strict=True):
+            weight = factor / mean.numel() if per_tensor else factor
+            if mean.requires_grad:
+                _gradient(mean).add_(offset, alpha=weight * precision)
+            if log_std.requires_grad:
+                _gradient(log_std).add_(_exp_twice(log_std), alpha=weight * precision).sub_(weight)
 
 
 class MatrixNormal(Posterior):
@@ -119,7 +135,7 @@ class MatrixNormal(Posterior):
 
 
 # A step is bound by passes over the weights as much as by its matrix products. The two functions below need half
-# the passes that autograd would make.
+# the passes that autograd would make. A compiler, which fuses passes itself, is given the plain formulas.
 
 
 class _Variance(torch.autograd.Function):
@@ -141,21 +157,41 @@ class _SummedKL(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, offset: Tensor, log_std: Tensor, prior_std: Tensor) -> Tensor:
-        variance, precision, flat = _exp_twice(log_std), prior_std**-2, offset.reshape(-1)
-        ctx.save_for_backward(offset, log_std, variance, precision)
-        return (variance.sum() + flat.dot(flat)) * precision / 2 + (len(flat) * (prior_std.log() - 0.5) - log_std.sum())
+        variance = _exp_twice(log_std)
+        ctx.save_for_backward(offset, log_std, variance, prior_std)
+        return _kl_formula(offset, log_std, variance, prior_std)
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor, None]:
-        offset, log_std, variance, precision = ctx.saved_tensors
+        offset, log_std, variance, prior_std = ctx.saved_tensors
         if torch.is_grad_enabled():  # a second derivative is wanted
             variance = _variance(log_std)
-        scale = grad * precision
+        scale = grad / prior_std**2
         return offset * scale, (variance * scale).sub_(grad), None
 
 
+def _gradient(parameter: Tensor) -> Tensor:
+    if parameter.grad is None:
+        parameter.grad = torch.zeros_like(parameter)
+    return parameter.grad
+
+
+def _kl_formula(offset: Tensor, log_std: Tensor, variance: Tensor, prior_std: Tensor) -> Tensor:
+    flat = offset.reshape(-1)
+    return (variance.sum() + flat.dot(flat)) / (2 * prior_std**2) + (
+        len(flat) * (prior_std.log() - 0.5) - log_std.sum()
+    )
+
+
+def _summed_kl(offset: Tensor, log_std: Tensor, prior_std: Tensor) -> Tensor:
+    if torch.compiler.is_compiling():
+        return _kl_formula(offset, log_std, _variance(log_std), prior_std)
+    kl: Tensor = _SummedKL.apply(offset, log_std, prior_std)
+    return kl
+
+
 def _variance(log_std: Tensor) -> Tensor:
-    variance: Tensor = _Variance.apply(log_std)
+    variance: Tensor = (2 * log_std).exp() if torch.compiler.is_compiling() else _Variance.apply(log_std)
     return variance
 
 

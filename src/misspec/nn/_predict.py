@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from misspec._checks import Floats, Seed, integer, positive
 from misspec._errors import InputError
 from misspec._progress import progress
-from misspec.nn._batches import Batches
+from misspec.nn._batches import Batches, Examples
 from misspec.nn._draws import Draws, repeated
 from misspec.nn._likelihoods import Categorical, one_tensor
 from misspec.nn._model import StochasticModule
@@ -140,7 +140,7 @@ def output_chunks(
     integer(batch_size, "batch_size")
 
     with progress("Predicting", size) as advance:
-        for batch in batches(batch_size):
+        for batch in _undisturbing(batches(batch_size), generator):
             for start in range(0, len(batch), batch_size):
                 args, kwargs, targets = batch[start : start + batch_size].for_model(model)
                 with evaluating(model), borrowed_global_generator(generator, device):
@@ -158,6 +158,16 @@ def output_chunks(
                 outputs = torch.cat([one_tensor(part).cpu() for part in parts]).double()
                 yield outputs, None if targets is None else targets.cpu()
             advance(len(batch))
+
+
+def _undisturbing(batches: Iterator[Examples], rng: np.random.Generator) -> Iterator[Examples]:
+    """A DataLoader draws from the global generator even when it does not shuffle."""
+    while True:
+        with borrowed_global_generator(rng, torch.device("cpu")):
+            batch = next(batches, None)
+        if batch is None:
+            return
+        yield batch
 
 
 @contextmanager

@@ -27,10 +27,11 @@ from misspec.nn._scaling import Scaling
 if TYPE_CHECKING:
     import pandas as pd
 
-    from misspec.data import Dataset
+    from misspec.data import Dataset, Split
     from misspec.selection import Comparison
 
 CHECKPOINTS = "checkpoints"
+_OUTCOME = ("task", "classes", "target_shape", "targets")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -228,22 +229,44 @@ def compare_runs(folders: Sequence[PathLike], *, data: PathLike | None = None, *
     from misspec.selection import compare
 
     runs = [Run.load(folder) for folder in folders]
-    first = runs[0]
-    for run in runs[1:]:
-        if run.data["layout"] != first.data["layout"]:
+    first, tests = runs[0], [_test_split(run, data) for run in runs]
+    for run, test in zip(runs[1:], tests[1:], strict=True):
+        both = f"{first.folder} and {run.folder}"
+        if any(run.data["layout"].get(key) != first.data["layout"].get(key) for key in _OUTCOME):
             raise InputError(
-                f"{first.folder} and {run.folder} were trained on different data, with other inputs or targets, so "
-                "their losses cannot be compared."
+                f"{both} were trained on different data and predict different things, so neither is better."
             )
-        if data is None and run.data["digests"]["test"] != first.data["digests"]["test"]:
+        # Runs may read other columns or image sizes of the same examples.
+        same_inputs = run.data["layout"] != first.data["layout"] or np.array_equal(test.inputs, tests[0].inputs)
+        if not (
+            same_inputs and np.array_equal(test.ids, tests[0].ids) and np.array_equal(test.targets, tests[0].targets)
+        ):  # type: ignore[arg-type]
             raise InputError(
-                f"{first.folder} and {run.folder} were trained on different data, so they share no test split. "
-                "Give data that neither has seen."
+                f"{both} were trained on different data, so they share no test split. Give data that neither has seen."
             )
-    test = (first.dataset() if data is None else datasets.load(data, like=first.data["layout"])).test
+    candidates = [_OnInputs(run, test.inputs) for run, test in zip(runs, tests, strict=True)]
+    return compare(dict(zip(_names(folders), candidates, strict=True)), tests[0].targets, **options)
+
+
+@dataclass(frozen=True, eq=False)
+class _OnInputs:
+    """A run with its own inputs, as a candidate on the targets alone."""
+
+    run: Run
+    x: NDArray[Any]
+
+    def loss(self, data: NDArray[Any]) -> Floats:
+        return self.run.loss((self.x, data))
+
+    def simulate(self, data: NDArray[Any], *, rng: np.random.Generator) -> NDArray[Any]:
+        return self.run.simulate((self.x, data), rng=rng)[1]
+
+
+def _test_split(run: Run, data: PathLike | None) -> "Split":
+    test = (run.dataset() if data is None else datasets.load(data, like=run.data["layout"])).test
     if not len(test) or test.targets is None:
-        raise InputError(f"{data or first.folder} has no labelled test examples to compare on. Give some.")
-    return compare(dict(zip(_names(folders), runs, strict=True)), (test.inputs, test.targets), **options)
+        raise InputError(f"{data or run.folder} has no labelled test examples to compare on. Give some with --data.")
+    return test
 
 
 def _names(folders: Sequence[PathLike]) -> list[str]:

@@ -3,13 +3,14 @@
 import copy
 from collections.abc import Mapping
 from glob import escape
+from pathlib import Path
 from typing import Any
 
 from torch import Tensor, nn
 
 from misspec._errors import InputError
 from misspec._files import PathLike
-from misspec._store import load_model, save_model
+from misspec._store import load_model, save_model, write_record
 from misspec.nn._architectures import build
 from misspec.nn._convert import stochastic
 from misspec.nn._model import StochasticModule
@@ -62,6 +63,12 @@ def read(folder: PathLike, module: nn.Module | None = None) -> tuple[StochasticM
     model = stochastic(network, layers=[escape(name) for name in fields["stochastic"]], **fields["options"])
     load_state(model, tensors, folder)
     return model.eval(), fields
+
+
+def restore_record(folder: PathLike) -> None:
+    """A run that was stopped between its two files is whole, but lacks the JSON for people to read."""
+    if not (record := Path(folder) / "record.json").exists():
+        write_record(record, load_model(folder, kind=_KIND, version=_VERSION)[1], kind=_KIND, version=_VERSION)
 
 
 def load_state(model: StochasticModule, tensors: Mapping[str, Tensor], source: object) -> None:

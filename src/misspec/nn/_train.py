@@ -2,7 +2,7 @@
 
 import hashlib
 import math
-import shutil
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -29,6 +29,8 @@ if TYPE_CHECKING:
 
 _SPLITS = ("train", "validation", "test")
 _FEWEST_STEPS = 1000
+_IDENTITY_LENGTH = 16
+_CHECKPOINT_FILES = "[0-9a-f]" * _IDENTITY_LENGTH + "-*.safetensors"
 
 
 def train(
@@ -48,9 +50,11 @@ def train(
     _check(dataset, recipe)
     digests = {name: getattr(dataset, name).digest() for name in _SPLITS}
     if holds_model(folder) and not overwrite:
-        return _finished(folder, recipe, digests)
-    identity = hashlib.sha256(json_text([recipe.model_dump(), digests]).encode()).hexdigest()[:16]
-    others = [path for path in (folder / CHECKPOINTS).glob("[!.]*.safetensors") if not path.name.startswith(identity)]
+        run = _finished(folder, recipe, digests)
+        _saving.restore_record(folder)
+        return run
+    identity = hashlib.sha256(json_text([recipe.model_dump(), digests]).encode()).hexdigest()[:_IDENTITY_LENGTH]
+    others = [path for path in (folder / CHECKPOINTS).glob(_CHECKPOINT_FILES) if not path.name.startswith(identity)]
     if others and not overwrite:
         raise InputError(
             f"{folder} holds an unfinished run with other settings or data. Repeat its own command to resume it, "
@@ -80,7 +84,7 @@ def train(
     run = replace(run, scores=scores, warnings=(*dataset.warnings, *warn(doubts)))
     if accelerator.is_main_process:
         _saving.write(run.model, folder, training.record(run), overwrite=overwrite)
-        shutil.rmtree(folder / CHECKPOINTS)
+        _clear(folder)
     accelerator.wait_for_everyone()
     return run
 
@@ -101,6 +105,15 @@ def _check(dataset: Dataset, recipe: Recipe) -> None:
         raise InputError("DINOv2 features are computed once, so the images cannot be augmented.")
     if recipe.noise != "constant" and dataset.classes is not None:
         raise InputError(f"Input-dependent noise is for regression, and {dataset.name} has classes. See --task.")
+
+
+def _clear(folder: Path) -> None:
+    """Remove checkpoints, and what a killed run left half written. The folder may hold other files of the user's."""
+    own = [_CHECKPOINT_FILES, ".*.partial.*"]
+    for path in [path for pattern in own for path in (folder / CHECKPOINTS).glob(pattern)]:
+        path.unlink()
+    with suppress(OSError):
+        (folder / CHECKPOINTS).rmdir()
 
 
 def _finished(folder: Path, recipe: Recipe, digests: dict[str, str]) -> Run:
@@ -167,7 +180,7 @@ class _Training:
         recipe = self.recipe
         start, noise = np.random.default_rng(recipe.seed).spawn(2)
         model = stochastic(
-            build(self.network, start),
+            build(self.network, start, regression=self.dataset.classes is None),
             posterior=recipe.posterior,
             prior_std=recipe.prior_std,
             init_std=recipe.init_std,
