@@ -50,8 +50,4 @@ __all__ = [
 
 _PACKAGES = "curves data diagnostics emd emdcmp flows neuro nn plot report robustness study"
 
-__getattr__ = lazy_members(__name__, dict.fromkeys(__all__, "selection") | {name: name for name in _PACKAGES.split()})
-
-
-def __dir__() -> list[str]:
-    return [*__all__, *_PACKAGES.split()]
+__getattr__, __dir__ = lazy_members(__name__, _PACKAGES.split(), selection=__all__)

@@ -2,18 +2,22 @@
 
 import importlib
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Sequence
 
 
-def lazy_members(package: str, homes: Mapping[str, str]) -> Callable[[str], object]:
-    """Make a module ``__getattr__``. ``homes`` maps a name to the submodule that defines it, or that it is."""
+def lazy_members(
+    package: str, submodules: Sequence[str] = (), **members: Sequence[str]
+) -> tuple[Callable[[str], object], Callable[[], list[str]]]:
+    """Make a package's ``__getattr__`` and ``__dir__``. Each keyword is a submodule, with the names that it defines."""
+    homes = {name: home for home, names in members.items() for name in names}
 
     def load(name: str) -> object:
+        if name in submodules:
+            return importlib.import_module(f"{package}.{name}")
         if name not in homes:
             raise AttributeError(f"module {package!r} has no attribute {name!r}")
-        module = importlib.import_module(f"{package}.{homes[name]}")
-        member = module if homes[name] == name else getattr(module, name)
+        member = getattr(importlib.import_module(f"{package}.{homes[name]}"), name)
         setattr(sys.modules[package], name, member)
         return member
 
-    return load
+    return load, lambda: sorted({*sys.modules[package].__all__, *submodules})

@@ -1,7 +1,5 @@
 """The ``misspec`` command. Each module parses, calls the library and prints; heavy imports wait until it runs."""
 
-import importlib
-import importlib.util
 import sys
 import warnings
 from collections.abc import Sequence
@@ -9,6 +7,7 @@ from collections.abc import Sequence
 import typer
 
 from misspec._errors import InputError, MissingExtraError, MisspecWarning
+from misspec.cli import calibrate, compare, demo, evaluate, predict, study, train
 from misspec.cli._common import note
 
 app = typer.Typer(
@@ -19,9 +18,8 @@ app = typer.Typer(
     rich_markup_mode=None,
     callback=lambda: None,
 )
-for _name in ("demo", "compare", "calibrate", "train", "predict", "evaluate", "study"):
-    if importlib.util.find_spec(f"misspec.cli.{_name}"):
-        app.command(_name)(importlib.import_module(f"misspec.cli.{_name}").command)
+for _module in (demo, compare, calibrate, train, predict, evaluate, study):
+    app.command(_module.__name__.rpartition(".")[2])(_module.command)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

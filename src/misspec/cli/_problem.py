@@ -40,7 +40,7 @@ def given(**options: Any) -> dict[str, Any]:
 
 
 def number(text: str, option: str) -> float:
-    """A decimal or a fraction such as 1/16, which is how results print c."""
+    """A decimal, or a fraction such as 1/16."""
     top, slash, bottom = text.partition("/")
     try:
         return float(top) / float(bottom) if slash else float(top)

@@ -12,13 +12,6 @@ if TYPE_CHECKING:
 
 __all__ = ["Dataset", "Split", "image_features", "load", "read_table"]
 
-__getattr__ = lazy_members(
-    __name__,
-    {
-        "Dataset": "_dataset",
-        "Split": "_dataset",
-        "image_features": "_features",
-        "load": "_load",
-        "read_table": "_table",
-    },
+__getattr__, __dir__ = lazy_members(
+    __name__, _dataset=["Dataset", "Split"], _features=["image_features"], _load=["load"], _table=["read_table"]
 )

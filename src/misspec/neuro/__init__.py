@@ -9,4 +9,4 @@ if TYPE_CHECKING:
 
 __all__ = ["population", "pyloric"]
 
-__getattr__ = lazy_members(__name__, {name: name for name in __all__})
+__getattr__, __dir__ = lazy_members(__name__, ["population", "pyloric"])

@@ -40,16 +40,17 @@ __all__ = [
     "train",
 ]
 
-__getattr__ = lazy_members(
+__getattr__, __dir__ = lazy_members(
     __name__,
-    {"stochastic": "_convert", "loss": "_objectives", "Recipe": "_recipe", "Run": "_run", "train": "_train"}
-    | dict.fromkeys(["StochasticClassifier", "StochasticRegressor"], "_estimators")
-    | {"fit": "_fit", "DivergenceError": "_trainer"}
-    | dict.fromkeys(["StochasticModule", "Weights"], "_model")
-    | dict.fromkeys(["Classification", "Regression", "predict"], "_predict")
-    | dict.fromkeys(["load", "save"], "_saving"),
+    _convert=["stochastic"],
+    _estimators=["StochasticClassifier", "StochasticRegressor"],
+    _fit=["fit"],
+    _model=["StochasticModule", "Weights"],
+    _objectives=["loss"],
+    _predict=["Classification", "Regression", "predict"],
+    _recipe=["Recipe"],
+    _run=["Run"],
+    _saving=["load", "save"],
+    _train=["train"],
+    _trainer=["DivergenceError"],
 )
-
-
-def __dir__() -> list[str]:
-    return __all__

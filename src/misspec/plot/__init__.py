@@ -23,9 +23,10 @@ __all__ = [
     "sensitivity",
 ]
 
-__getattr__ = lazy_members(
+__getattr__, __dir__ = lazy_members(
     __name__,
-    {"calibration": "_calibration", "fits": "_curves"}
-    | dict.fromkeys(["probabilities", "quantiles", "risks", "sensitivity"], "_comparison")
-    | {family: family for family in ["flows", "networks", "population", "pyloric"]},
+    ["flows", "networks", "population", "pyloric"],
+    _calibration=["calibration"],
+    _comparison=["probabilities", "quantiles", "risks", "sensitivity"],
+    _curves=["fits"],
 )

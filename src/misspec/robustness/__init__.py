@@ -10,8 +10,8 @@ if TYPE_CHECKING:
 
 __all__ = ["CORRUPTIONS", "AttackCurve", "accuracy_under_attack", "corrupt", "corrupted_sets", "fgsm", "pgd"]
 
-__getattr__ = lazy_members(
+__getattr__, __dir__ = lazy_members(
     __name__,
-    dict.fromkeys(["AttackCurve", "accuracy_under_attack", "fgsm", "pgd"], "_attacks")
-    | dict.fromkeys(["CORRUPTIONS", "corrupt", "corrupted_sets"], "_corrupt"),
+    _attacks=["AttackCurve", "accuracy_under_attack", "fgsm", "pgd"],
+    _corrupt=["CORRUPTIONS", "corrupt", "corrupted_sets"],
 )

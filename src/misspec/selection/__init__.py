@@ -27,15 +27,12 @@ __all__ = [
     "criteria",
 ]
 
-__getattr__ = lazy_members(
+__getattr__, __dir__ = lazy_members(
     __name__,
-    {
-        "Calibration": "_calibration",
-        "Comparison": "_comparison",
-        "Criteria": "_criteria",
-        "Posterior": "_posterior",
-        "calibrate": "_calibrate",
-        "compare": "_compare",
-        "criteria": "_criteria",
-    },
+    _calibrate=["calibrate"],
+    _calibration=["Calibration"],
+    _compare=["compare"],
+    _comparison=["Comparison"],
+    _criteria=["Criteria", "criteria"],
+    _posterior=["Posterior"],
 )

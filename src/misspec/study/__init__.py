@@ -12,10 +12,6 @@ if TYPE_CHECKING:
 
 __all__ = ["Evaluation", "Study", "evaluate", "load", "run"]
 
-__getattr__ = lazy_members(
-    __name__, {"Evaluation": "_evaluation", "Study": "_study", "evaluate": "_evaluate", "load": "_study", "run": "_run"}
+__getattr__, __dir__ = lazy_members(
+    __name__, _evaluate=["evaluate"], _evaluation=["Evaluation"], _run=["run"], _study=["Study", "load"]
 )
-
-
-def __dir__() -> list[str]:
-    return __all__
