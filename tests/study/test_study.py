@@ -12,6 +12,7 @@ import pytest
 import torch
 
 from misspec import InputError, MisspecWarning, nn, report, study
+from misspec.study._plan import read_plan
 
 FIXTURE = Path(__file__).parents[1] / "fixtures" / "study-v1"
 ATTACK = "[evaluate]\nattack = true\nmethod = 'fgsm'\nepsilons = [0.1]"
@@ -126,6 +127,26 @@ def test_a_study_of_a_table_finds_its_data_beside_the_file(study_file, table, tm
     assert report.write(result, tmp_path / "r.html").read_text(encoding="utf-8").count("<img") == 2
 
 
+def test_dinov2_heads_share_features_that_are_computed_once_before_them(study_file, tmp_path, monkeypatch):
+    from transformers import Dinov2Config, Dinov2Model
+
+    from misspec.data._features import _Backbone
+
+    config = Dinov2Config(hidden_size=8, num_hidden_layers=1, num_attention_heads=1, patch_size=112)
+    Dinov2Model(config).save_pretrained(tmp_path / "beside")
+    computed, compute, out = [], _Backbone.compute, tmp_path / "out"
+
+    def counted(backbone, block):
+        assert not list(out.glob("dinov2-*"))
+        computed.append(len(block))
+        return compute(backbone, block)
+
+    monkeypatch.setattr(_Backbone, "compute", counted)
+    result = study.run(study_file(architecture="'dinov2'", backbone="'beside'", objective="['vi', 'ml']"), out)
+    assert sum(computed) == 96 + 60
+    assert [found.weights["count"] for [found] in result.evaluations["stripes, dinov2, λ = 0.1"].values()] == [75, 75]
+
+
 @pytest.mark.parametrize(
     ("more", "changes", "message"),
     [
@@ -136,6 +157,7 @@ def test_a_study_of_a_table_finds_its_data_beside_the_file(study_file, table, tm
         ("", {"objective": "['ml', 'elbo']"}, "objective: Input should be 'ml', 'vi' or 'baseline'"),
         ("", {"kl_weight": "[]"}, "kl_weight is an empty list"),
         ("", {"seed": 1}, "--seed"),
+        ("", {"format_version": 2, "later": 1}, "has format version 2.*Upgrade"),
         ("", {"seeds": "[0, 1]"}, "seeds: Input should be a valid integer"),
         ("", {"seeds": 1000, "prior_std": list(range(1, 99)), "batch_size": list(range(1, 99))}, "limit of 100,000"),
         ("", {"architecture": "'dinov2'", "augment": "true"}, "cannot be augmented"),
@@ -157,6 +179,15 @@ def test_another_programs_study_json_is_not_overwritten(study_file, tmp_path):
     with pytest.raises(InputError, match="is not a stored study"):
         study.run(study_file(), tmp_path)
     assert (tmp_path / "study.json").read_text() == "{}"
+
+
+def test_a_study_file_of_format_1_is_read():
+    header, settings = read_plan(FIXTURE / "study.toml", {})
+    assert (header.seeds, header.test, header.c) == (2, "rank-sum", 0.25)
+    table = str(FIXTURE.resolve() / "tables" / "yield.csv")
+    found = [(each.source.source, each.recipe.kl_weight, each.options.attack) for each in settings]
+    assert found == [*itertools.product(["digits", table], [1, 0.1], [False]), ("digits", None, True)]
+    assert {(each.recipe.hidden, each.objectives) for each in settings} == {((8, 4), ("vi", "ml"))}
 
 
 def test_a_study_stored_in_format_1_opens(tmp_path):

@@ -16,6 +16,7 @@ from misspec.nn import Recipe
 from misspec.study._measures import Options
 
 MAX_RUNS = 100_000
+_VERSION = 1
 _OBJECTIVES = ["vi", "baseline", "ml"]
 _Strict = ConfigDict(frozen=True, extra="forbid")
 
@@ -25,6 +26,7 @@ class Header(BaseModel):
 
     model_config = _Strict
 
+    format_version: Annotated[int, Field(ge=1, strict=True)] = _VERSION
     title: str | None = None
     seeds: Annotated[int, Field(ge=1, le=MAX_RUNS, strict=True)] = 10
     test: Literal["signed-rank", "rank-sum"] = "signed-rank"
@@ -69,6 +71,8 @@ class Setting:
 def read_plan(path: Path, changes: Mapping[str, Any]) -> tuple[Header, list[Setting]]:
     """``changes`` holds the ``data``, ``seeds``, ``epochs`` and ``examples`` that replace the file's."""
     fields = read_toml(path) | {key: changes[key] for key in ["seeds"] if key in changes}
+    if isinstance(version := fields.get("format_version"), int) and version > _VERSION:
+        raise InputError(f"{path} has format version {version}, and this misspec reads up to 1. Upgrade misspec.")
     header = validated(Header, {key: fields.pop(key) for key in Header.model_fields if key in fields}, path)
     settings: list[Setting] = []
     for number, variant in enumerate(header.variants, 1):
@@ -108,6 +112,8 @@ def _multiplied(fields: dict[str, Any], changes: Mapping[str, Any], home: Path, 
         validated(Source, entry if isinstance(entry, dict) else {"source": entry}, f"{place}, data")
         for entry in axes.pop("data")
     ]
+    if "backbone" in axes:
+        axes["backbone"] = [_folder_or_name(backbone, home) for backbone in axes["backbone"]]
     recipes = [validated(Recipe, dict(zip(axes, row, strict=True)), place) for row in itertools.product(*axes.values())]
     located = [source.model_copy(update={"source": _located(source.source, home)}) for source in sources]
     return [
@@ -128,6 +134,11 @@ def _values(key: str, value: Any, place: str) -> list[Any]:
 
 def _located(source: str, home: Path) -> str:
     return canonical(source) or str((home / Path(source).expanduser()).resolve())
+
+
+def _folder_or_name(backbone: Any, home: Path) -> Any:
+    folder = home / Path(str(backbone)).expanduser()
+    return str(folder.resolve()) if backbone and folder.is_dir() else backbone
 
 
 def _with_data(settings: list[Setting], data: str, path: Path) -> list[Setting]:

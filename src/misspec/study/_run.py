@@ -73,11 +73,12 @@ def run(
             | {"objectives": setting.objectives, "runs": [trial.entry(root) for trial in own]}
         )
     doubts = [doubt for data in found.values() for doubt in data.warnings]
-    manifest = header.model_dump(exclude={"variants", "seeds"}) | {"title": header.title or Path(file).stem}
+    manifest = {"title": header.title or Path(file).stem, "test": header.test, "c": header.c}
     _folder.write_manifest(root, manifest | {"settings": listed, "warnings": doubts})
 
     # Seed by seed, so that a study that is stopped early has the same seeds everywhere.
     waiting = sorted({trial.folder: trial for trial in trials if trial.missing()}.values(), key=lambda t: t.recipe.seed)
+    _share_features(waiting, n_jobs)
     outcomes = run_jobs(_complete, waiting, n_jobs=n_jobs, description="Runs", total=len(waiting), ordered=False)
     failures = sorted(failure for failure in outcomes if failure)
     study = gather(Path(folder))
@@ -148,6 +149,15 @@ class _Trial:
 
     def missing(self) -> list[str]:
         return [name for name in self.records if not (self.folder / name).exists()]
+
+
+def _share_features(trials: list[_Trial], n_jobs: int | None) -> None:
+    needed = {(_folder.digest(t.data), t.recipe.backbone): t for t in trials if t.recipe.architecture == "dinov2"}
+    for trial in needed.values():
+        from misspec.study._features import compute_features
+
+        with _quietly():
+            compute_features(trial.data, trial.recipe.backbone, n_jobs)
 
 
 def _complete(trial: _Trial) -> str | None:
