@@ -10,17 +10,13 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from misspec._checks import Floats, Seed, finite_array, integer, positive
 from misspec._errors import InputError, warn
+from misspec.flows._channels import Channels, inspect_channels
 from misspec.flows._curvature import Curvature, approximate, measure_curvature, signs_of_failure
 from misspec.flows._fit import Design, Fitted, fit_starts
+from misspec.flows._held_out import check_enough, hold_out
 from misspec.flows._quadratic import Quadratic
-from misspec.flows._reconstruction import (
-    Reconstruction,
-    doubts_about_dimension,
-    measure_errors,
-    read_spectrum,
-    tabulate,
-)
-from misspec.flows._recording import Channels, check_enough, hold_out, inspect_channels
+from misspec.flows._reconstruction import Reconstruction, doubts_about_dimension, read_spectrum, tabulate
+from misspec.flows._residuals import measure_errors
 from misspec.flows._rival import Rival, shaped_like
 from misspec.flows._start import principal_axes
 from misspec.flows._train import Schedule

@@ -9,7 +9,7 @@ from scipy.optimize import linear_sum_assignment
 from misspec._checks import Floats
 from misspec._jobs import run_jobs
 from misspec.flows._network import Network
-from misspec.flows._reconstruction import Errors, measure_errors
+from misspec.flows._residuals import Errors, measure_errors
 from misspec.flows._start import Principal, choose_start
 from misspec.flows._train import Schedule, train
 

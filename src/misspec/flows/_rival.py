@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from misspec._checks import Floats
-from misspec.flows._recording import Channels
+from misspec.flows._channels import Channels
 from misspec.selection import Candidate
 
 

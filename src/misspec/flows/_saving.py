@@ -12,11 +12,12 @@ from torch import Tensor
 from misspec._errors import InputError
 from misspec._files import PathLike
 from misspec._store import load_model, save_model
+from misspec.flows._channels import Channels
 from misspec.flows._estimator import OrderedFlow
 from misspec.flows._fit import Fitted
-from misspec.flows._network import Network, Start
-from misspec.flows._reconstruction import Errors
-from misspec.flows._recording import Channels
+from misspec.flows._mixture import Start
+from misspec.flows._network import Network
+from misspec.flows._residuals import Errors
 
 _KIND = "flow"
 _VERSION = 1

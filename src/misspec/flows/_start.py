@@ -9,7 +9,7 @@ from scipy.linalg import null_space, orthogonal_procrustes
 from sklearn.cluster import KMeans
 
 from misspec._checks import Floats
-from misspec.flows._network import NARROWEST, Start
+from misspec.flows._mixture import NARROWEST, Start
 from misspec.flows._quadratic import unexplained_variance
 
 _FOLDS = 5
