@@ -1,7 +1,7 @@
 """The dimension, states and curvature of a recording, and whether a flow describes it better than simpler models.
 
     python examples/neural_manifold.py                  # simulates a bowl and a saddle in 12 channels
-    python examples/neural_manifold.py spikes.csv --behaviour vx vy --condition target
+    python examples/neural_manifold.py spikes.csv --behaviour vx vy --condition target --trial trial --ignore time
     python examples/neural_manifold.py session.mat --activity Yte --behaviour Xte --condition Tte --states 4
 
 Rows are time points and columns are channels. Names are columns of a table, or arrays of a .mat or .npz file.
@@ -11,10 +11,12 @@ import argparse
 import sys
 import warnings
 from pathlib import Path
+from zipfile import BadZipFile
 
 import numpy as np
 import pandas as pd
 from scipy.io import loadmat
+from scipy.io.matlab import MatReadError
 from scipy.stats import ortho_group
 from sklearn.decomposition import PCA, FactorAnalysis
 from sklearn.linear_model import LinearRegression
@@ -23,6 +25,7 @@ from sklearn.mixture import GaussianMixture
 from sklearn.model_selection import GridSearchCV
 
 import misspec
+from misspec import InputError
 from misspec.flows import OrderedFlow
 
 
@@ -33,33 +36,64 @@ def simulate(rng):
     height = (plane[:, 0] ** 2 + (1 - 2 * saddle) * plane[:, 1] ** 2) / 4
     points = np.column_stack([plane, height, 8 * saddle]) @ ortho_group.rvs(12, random_state=rng)[:4]
     activity = points + rng.normal(0, 0.03, points.shape)
-    return activity, pd.DataFrame(plane, columns=["u", "v"]), np.where(saddle, "saddle", "bowl")
+    return activity, pd.DataFrame(plane, columns=["u", "v"]), np.where(saddle, "saddle", "bowl"), None
+
+
+def read_arrays(path):
+    try:
+        stored = loadmat(path) if path.suffix.lower() == ".mat" else np.load(path)
+        if isinstance(stored, np.ndarray):
+            return {path.stem: stored}
+        return {key: stored[key] for key in stored if not key.startswith("__")}
+    except (ValueError, IndexError, EOFError, NotImplementedError, MatReadError, BadZipFile) as error:
+        raise InputError(f"cannot be read ({error}). Save plain arrays; in MATLAB, with -v7.") from None
+
+
+def numbers(values, name):
+    """The values as a table of finite numbers. An array's columns are called name[0], name[1] and so on."""
+    if isinstance(values, np.ndarray):
+        if values.ndim not in (1, 2):
+            raise InputError(f"{name!r} has the shape {values.shape}. Reshape it to (time points, columns).")
+        values = pd.DataFrame(values).rename(columns=lambda column: f"{name}[{column}]")
+    table = pd.DataFrame(values)
+    converted = table.apply(pd.to_numeric, errors="coerce").astype(float)
+    for row, column in np.argwhere(~np.isfinite(converted.to_numpy()))[:1]:
+        raise InputError(
+            f"{table.index.name or 'row'} {table.index[row]}, column {table.columns[column]!r} holds "
+            f"'{table.iat[row, column]}', not a number. Mend it, or pass a column that is no channel to --ignore."
+        )
+    return converted.reset_index(drop=True)
 
 
 def read(options):
-    """The activity, a table of behaviour, and the condition of each row or None."""
-    named = [*options.behaviour, *filter(None, [options.condition])]
-    suffix = options.file.suffix.lower()
-    if suffix in (".mat", ".npz", ".npy"):
-        stored = loadmat(options.file) if suffix == ".mat" else np.load(options.file)
-        source = {"": stored} if suffix == ".npy" else {key: stored[key] for key in stored if key[:2] != "__"}
-        others = [key for key in source if key not in named]
-        if options.activity is None and len(others) != 1:
-            raise misspec.InputError(f"{options.file} holds {', '.join(source)}. Choose one with --activity.")
-        named.append(options.activity or others[0])
-    else:
-        source = misspec.data.read_table(options.file)
-    for name in named:
+    """The activity, a table of behaviour, and for each row its condition and its trial, or None."""
+    arrays = options.file.suffix.lower() in (".mat", ".npz", ".npy")
+    source = read_arrays(options.file) if arrays else misspec.data.read_table(options.file)
+    described = [*options.behaviour, *filter(None, [options.condition, options.trial])]
+    for name in [*described, *options.ignore, *options.activity]:
         if name not in source:
-            raise misspec.InputError(f"{options.file} has no {name!r}. It holds {', '.join(source)}.")
-    activity = source.drop(columns=named) if isinstance(source, pd.DataFrame) else source[named[-1]]
-    if any(len(source[name]) != len(activity) for name in named):
-        raise misspec.InputError(f"{options.file}: {', '.join(named)} must all have one row for each time point.")
-    behaviour = {}
-    for name in options.behaviour:
-        columns = np.asarray(source[name], dtype=float).reshape(len(activity), -1).T
-        behaviour |= {f"{name}[{i}]" if len(columns) > 1 else name: values for i, values in enumerate(columns)}
-    return activity, pd.DataFrame(behaviour), np.ravel(source[options.condition]) if options.condition else None
+            raise InputError(f"there is no {name!r} among {list(source)}.")
+    chosen = options.activity or [name for name in source if name not in described + options.ignore]
+    if not chosen or (arrays and len(chosen) > 1 and not options.activity):
+        raise InputError(f"choose the activity among {list(source)} with --activity.")
+    lengths = {name: len(np.atleast_1d(source[name])) for name in chosen + described}
+    if len(set(lengths.values())) > 1:
+        raise InputError(f"each array needs one row for each time point, but their rows number {lengths}.")
+
+    def joined(names):
+        return pd.concat([numbers(source[name], name) for name in names], axis=1) if names else pd.DataFrame()
+
+    def labels(name):
+        values = np.ravel(source[name])
+        if len(values) != lengths[name] or pd.isna(values).any():
+            raise InputError(f"{name!r} must hold one label in every row.")
+        return values
+
+    activity = joined(chosen)
+    for name, values in activity.items():
+        if values.is_monotonic_increasing and values.nunique() > 3:
+            raise InputError(f"{name!r} only rises, like a time or a row number. Pass it to --ignore or --trial.")
+    return activity, joined(options.behaviour), *(name and labels(name) for name in (options.condition, options.trial))
 
 
 def show(title, content):
@@ -83,13 +117,15 @@ def relate_to_behaviour(flow, activity, behaviour, test):
 
 def main(options):
     rng = np.random.default_rng(options.seed)
-    activity, behaviour, condition = read(options) if options.file else simulate(rng)
+    activity, behaviour, condition, trial = read(options) if options.file else simulate(rng)
     n_states = options.states or (1 if options.file else 2)
     # Neighbouring time points are alike, so whole blocks are set aside for the test and count as one observation.
-    blocks = np.arange(len(activity)) // options.block
+    blocks = np.arange(len(activity)) // options.block if trial is None else pd.factorize(trial)[0]
     test = blocks % 4 == 3
     if not test.any():
-        raise misspec.InputError(f"{len(activity)} rows make fewer than 4 blocks. Lower --block.")
+        raise InputError(
+            f"{len(activity)} rows make fewer than 4 blocks or trials. Use a lower --block, without --trial."
+        )
     training = activity[~test]
     flow = OrderedFlow(n_states=n_states, n_starts=options.starts, random_state=rng)
     flow.fit(training, groups=blocks[~test])
@@ -139,9 +175,13 @@ def main(options):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("file", nargs="?", type=Path, help="a table, or a .mat, .npz or .npy file")
-    parser.add_argument("--activity", help="the array of activity; in a table it is every column not named below")
+    parser.add_argument(
+        "--activity", nargs="+", default=[], help="the channels; by default all that is not named below"
+    )
+    parser.add_argument("--ignore", nargs="+", default=[], help="columns that are no channels, such as the time")
     parser.add_argument("--behaviour", nargs="+", default=[], help="numbers to relate to the latent dimensions")
     parser.add_argument("--condition", help="labels to relate to the states")
+    parser.add_argument("--trial", help="labels of the rows that are set aside together; replaces --block")
     parser.add_argument("--states", type=int, help="the number of states (1; 2 in the simulation)")
     parser.add_argument("--starts", type=int, default=3, help="independent fits (3)")
     parser.add_argument("--block", type=int, default=20, help="neighbouring rows that depend on each other (20)")
@@ -157,5 +197,6 @@ if __name__ == "__main__":
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_: print(f"Warning: {message}", file=sys.stderr)
             main(options)
-    except (misspec.InputError, OSError) as error:
-        parser.exit(2, f"{error}\n")
+    except (InputError, OSError) as error:
+        place = f"{options.file}: " if options.file and str(options.file) not in str(error) else ""
+        parser.exit(2, f"{place}{error}\n")

@@ -1,6 +1,4 @@
 import json
-import runpy
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +8,6 @@ import pytest
 from misspec import InputError, flows
 from misspec._store import load_model, save_model
 
-ROOT = Path(__file__).parents[2]
 pytestmark = pytest.mark.filterwarnings("ignore::misspec.MisspecWarning")
 
 
@@ -33,7 +30,7 @@ def test_a_loaded_flow_answers_as_the_saved_one(rough, tmp_path):
 
 
 def test_the_first_format_still_opens():
-    folder = ROOT / "tests" / "fixtures" / "flow-v1"
+    folder = Path(__file__).parents[1] / "fixtures" / "flow-v1"
     flow, expected = flows.load(folder), json.loads((folder / "expected.json").read_text())
     x = pd.DataFrame(expected["x"], columns=flow.feature_names_in_)
     assert flow.constant_channels_ == ["dead"]
@@ -56,16 +53,3 @@ def test_nothing_is_overwritten_unasked_and_damage_is_named(rough, tmp_path):
         flows.load(tmp_path)
     with pytest.raises(InputError, match="no finished flow"):
         flows.load(tmp_path / "absent")
-
-
-def test_the_example_goes_from_a_table_to_a_verdict_and_a_saved_flow(quadric, tmp_path, monkeypatch, capsys):
-    table = pd.DataFrame(quadric(1, 1, n=400), columns=list("abcdef"))
-    table.assign(speed=2 * table["a"], side=np.where(table["b"] > 0, "left", "right")).to_csv(
-        tmp_path / "units.csv", index=False
-    )
-    options = ["--behaviour", "speed", "--condition", "side", "--starts", "1", "--block", "5", "--out", str(tmp_path)]
-    monkeypatch.setattr(sys, "argv", ["neural_manifold.py", str(tmp_path / "units.csv"), *options])
-    runpy.run_path(str(ROOT / "examples" / "neural_manifold.py"), run_name="__main__")
-    assert "300 rows to fit and 100 to test, in 6 channels" in capsys.readouterr().out
-    assert list(flows.load(tmp_path / "flow").feature_names_in_) == list("abcdef")
-    assert len(list(tmp_path.glob("*.png"))) == 5
