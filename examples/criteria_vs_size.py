@@ -62,22 +62,25 @@ def draw(odds):
     figure = Figure(figsize=(7, 4.2), layout="constrained")
     axes = figure.subplots()
     colours = ("#0072B2", "#56B4E9", "#009E73", "#CC79A7", "#E69F00", "#000000")
-    for (title, _), colour, marker in zip(CLASSICAL.values(), colours, "ov^sDx", strict=True):
-        axes.plot(odds[title], marker=marker, color=colour, fillstyle="none", linewidth=1, label=title)
+    # Both laws have two parameters, so the classical criteria nearly coincide: rings of falling size show them all.
+    for (title, _), colour, size in zip(CLASSICAL.values(), colours, (18, 15, 12, 9, 6, 3), strict=True):
+        axes.plot(odds[title], "o-", markersize=size, color=colour, fillstyle="none", linewidth=1, label=title)
     axes.plot(odds["EMD"], "o-", color="#D55E00", linewidth=2.5, label="EMD, c = ½")
     axes.axhline(np.log10(19), color="grey", linestyle=":", label="odds of 19 to 1")
     axes.set_xscale("log")
     axes.set_yscale("symlog", linthresh=1)
+    axes.set_ylim(min(0, 1.5 * odds.min(axis=None)), 2 * odds.max(axis=None))
+    axes.yaxis.set_major_formatter("{x:g}")
     axes.set(xlabel="Observations", ylabel="Evidence for Planck's law (log₁₀ odds)")
     axes.set_title("Planck against Rayleigh-Jeans, simulated spectra from a biased detector", fontsize=11)
     axes.spines[["top", "right"]].set_visible(False)
-    axes.legend(frameon=False, fontsize=9)
+    axes.legend(frameon=False, fontsize=9, loc="upper left", ncols=2, labelspacing=1.1)
     return figure
 
 
 def main(arguments=None):
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--sizes", type=int, nargs="+", default=[64, 256, 1024, 4096, 16_384, 65_536])
+    parser.add_argument("--sizes", type=int, nargs="+", default=[16, 64, 256, 1024, 4096, 16_384])
     parser.add_argument("--repeats", type=int, default=3, help="data sets of each size")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--out", default="criteria_vs_size.png")
@@ -85,7 +88,7 @@ def main(arguments=None):
 
     odds = study(options.sizes, options.repeats, np.random.default_rng(options.seed))
     print(f"log10 odds for Planck's law\n{odds.round(2).to_string()}")
-    draw(odds).savefig(options.out, dpi=110)
+    draw(odds).savefig(options.out, dpi=100)
     return odds
 
 

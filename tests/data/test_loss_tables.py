@@ -1,6 +1,6 @@
 import pytest
 
-from misspec import InputError
+from misspec import InputError, MisspecWarning
 from misspec.data._losses import read_losses
 
 OBSERVED = "a,b\n0.5,1.5\n0.25,2.5\n0.75,3.5\n"
@@ -37,6 +37,11 @@ def test_row_names_are_no_model(read, text):
 def test_columns_pair_by_name_and_simulated_ones_may_end_early(read):
     losses, _ = read(OBSERVED, "B ,A\n1,5\n2,6\n,7\nNA,8\n")
     assert [losses["a"][1], losses["b"][1]] == [[5, 6, 7, 8], [1, 2]]
+
+
+def test_a_column_of_remarks_is_left_out_with_a_warning(read):
+    with pytest.warns(MisspecWarning, match=r"'Remarks' holds no losses.*option groups"):
+        assert list(read("a,b,Remarks\n1,2,redone\n3,4,\n")[0]) == ["a", "b"]
 
 
 def test_groups(read):

@@ -64,6 +64,10 @@ FORMS = {
     "all quoted": '"time","signal"\n"0","0.251"\n"1","-12.5"\n"2","1500.75"\n',
     "typeset minus": PLAIN.replace("-", "−").encode("utf-8-sig"),
     "fortran exponents": PLAIN.replace("0.251", "2.51D-01"),
+    "markdown": "| time | signal |\n|:--|--:|\n| 0 | 0.251 |\n| 1 | -12.5 |\n| 2 | 1500.75 |\n",
+    "underlined header": PLAIN.replace(",", "  ").replace("\n", "\n----  ------\n", 1),
+    "no-break spaces": GERMAN.replace(";", "\xa0").replace("1500", " 1\xa0500").encode("utf-8-sig"),
+    "header and units in comments": "# time signal\n# s mV\n0 0.251\n1 -12.5\n2 1500.75\n",
     "code fence": f"```csv\n{PLAIN}```\n",
     "everything at once": ("Messung über Nacht;\n;\n" + GERMAN.replace("\n1", "\n;\n1") + ";\n").encode("cp1252"),
 }
@@ -86,6 +90,10 @@ def test_every_form_gives_the_clean_table(read, form):
         (",0,1\n0,0.5,1.5\n1,2.5,3.5\n", {"column1": [0, 1], "0": [0.5, 2.5], "1": [1.5, 3.5]}),
         ('"a" "b"\n"1" 0.5 2\n"2" 1.5 3\n', {"column1": [1, 2], "a": [0.5, 1.5], "b": [2, 3]}),
         ("t (s) U (mV)\n1 2\n3 4\n", {"t (s)": [1, 3], "U (mV)": [2, 4]}),
+        ("# t (s)  U (mV)\n1 2\n3 4\n", {"t (s)": [1, 3], "U (mV)": [2, 4]}),
+        ("# run\n5 2\n3 4\n", {"column1": [5, 3], "column2": [2, 4]}),
+        ("# y\n1 2\n2 4\n", {"#": [1, 2], "y": [2, 4]}),
+        ("    a    b\n0  0.5  2\n1  1.5  3\n", {"column1": [0, 1], "a": [0.5, 1.5], "b": [2, 3]}),
         ("#,y\n1,0.5\n2,0.75\n", {"#": [1, 2], "y": [0.5, 0.75]}),
         ("name,y\nrun 1 a,5\nrun 2 b,6\n", {"name": ["run 1 a", "run 2 b"], "y": [5, 6]}),
         ("tags,y\na;b,1.5\nc;d,2.5\n", {"tags": ["a;b", "c;d"], "y": [1.5, 2.5]}),
@@ -179,6 +187,8 @@ def test_nothing_that_could_be_data_is_dropped_unseen(read):
         read("name,y\na,1\n#2,2\nc,3\n")
     with pytest.warns(MisspecWarning, match="header on line 4, and line 2 is taken for a note"):
         assert read("Operator,Ann\nRuns,2\n\nname,y\na,1\nb,2\n")["y"].tolist() == [1, 2]
+    with pytest.warns(MisspecWarning, match="line 5: from here on, the rows are left out as notes"):
+        assert len(read("name,y\na,1\nb,2\n\nc,\n")) == 2
     assert len(read("method,y\nmean,1\nmax,2\nmean,3\n")) == 3
 
 
@@ -208,7 +218,7 @@ def test_a_bad_cell_is_named_wherever_it_stands(read, line, column, cell, fault)
 def test_finding_columns(read):
     table = read("Time (s), Peak Height ,t,T,group\n1,2,3,4,a\n5,6,7,8,\n")
     assert [find_column(table, name) for name in ("time", "peak_height", "T")] == ["Time (s)", "Peak Height", "T"]
-    with pytest.raises(InputError, match="Did you mean 'Peak Height'"):
+    with pytest.raises(InputError, match=r"Did you mean 'Peak Height'.*from line 1"):
         find_column(table, "peak_hight")
     with pytest.raises(InputError, match="could be the column 't' or 'T'"):
         find_column(table, "t ")

@@ -13,7 +13,11 @@ from sklearn.preprocessing import StandardScaler
 
 import misspec
 from misspec import InputError, MisspecWarning
-from misspec.selection._adapters import adapt, adapt_all
+from misspec.selection._adapters import adapt_all
+
+
+def adapt(name, model):
+    return adapt_all({name: model}, None)[0][name]
 
 
 def test_importing_the_adapters_loads_none_of_the_libraries():

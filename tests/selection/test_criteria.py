@@ -117,7 +117,7 @@ def test_laplace_owns_up_to_a_posterior_that_is_not_gaussian():
     model = Product({"b0": 1.0, "b1": 1.0}, dict.fromkeys(["b0", "b1"], stats.norm(0, 3)), DESIGN)
     with pytest.warns(MisspecWarning) as caught:
         result = criteria({"m": model}, np.ones(40), rng=0)
-    assert any('evidence="nested"' in str(warning.message) for warning in caught)
+    assert any('option evidence to "nested"' in str(warning.message) for warning in caught)
     assert result.needs["elpd_loo"] == {"m": "nested sampling"}
     assert np.isnan(result.table.loc["m", "mdl"])
 
@@ -188,6 +188,11 @@ def test_the_sign_follows_from_how_the_numbers_are_given():
     assert [result.table.index[0] for result in results] == ["a"] * 3
     assert "lower wins" in str(results[0])
     assert "higher wins" in str(results[2])
+
+
+def test_a_held_out_set_of_another_size_is_counted_apart():
+    result = criteria({"m": -np.ones(40)}, n_parameters={"m": 1}, held_out={"m": np.ones(7)})
+    assert "Totals over 40 observations, and 7 held out." in str(result)
 
 
 def test_single_precision_loses_no_difference():

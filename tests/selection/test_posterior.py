@@ -10,10 +10,14 @@ from scipy import special, stats
 import misspec
 from misspec import InputError, Posterior
 from misspec.selection import _posterior
-from misspec.selection._adapters import adapt, adapt_all
+from misspec.selection._adapters import adapt_all
 from misspec.selection._posterior_files import is_posterior_file, read_posteriors
 
 pytestmark = pytest.mark.filterwarnings("ignore::misspec.MisspecWarning")
+
+
+def adapt(name, model):
+    return adapt_all({name: model}, None)[0][name]
 
 
 @pytest.fixture
@@ -144,7 +148,7 @@ def test_the_unit_of_observation_must_be_named(a):
     trials = a.reshape(2, 200, 40, 3)
     named = labelled(trials, trial=np.arange(40), value=list("xyz"))
     for values, unit in ((trials, 2), (named, "trial")):
-        with pytest.raises(InputError, match=f"one observation is unclear. Pass unit={unit!r}"):
+        with pytest.raises(InputError, match=f"one observation is unclear. Set the option unit to {unit!r}"):
             Posterior(values)
         result = waic({"m": Posterior(values, unit=unit)})
         assert result.table.equals(waic({"m": trials.sum(axis=3)}).table)
@@ -248,6 +252,16 @@ def test_cmdstan_matrices_thinning_and_faults(tmp_path):
     path.write_text(CHAIN + "0,-1,-2")
     with pytest.raises(InputError, match="line 10: 3 values where the header has 9"):
         Posterior.from_cmdstan(path)
+
+
+@pytest.mark.parametrize("pattern", ["{}_{}", "{}-20240101120000_{}", "{}-202401011200-{}-a1b2c3", "{}/{}"])
+def test_chains_are_known_by_the_names_that_each_interface_gives(tmp_path, pattern):
+    paths = [tmp_path / f"{pattern.format(model, chain)}.csv" for model in ("pooled", "free") for chain in (1, 2)]
+    for path in paths:
+        path.parent.mkdir(exist_ok=True)
+        path.write_text(CHAIN)
+    found = {name.split("-")[0]: each.log_likelihood.shape[0] for name, each in read_posteriors(paths, unit=2).items()}
+    assert found == {"pooled": 2, "free": 2}
 
 
 def test_files_of_one_name_keep_their_folders(shared, tmp_path):

@@ -57,7 +57,8 @@ def describe_columns(table: pd.DataFrame, name: str) -> str:
     spellings = {_without_unit(column): column for column in names}
     near = difflib.get_close_matches(folded(name), spellings, n=1)
     listed = ", ".join(map(repr, names[:20])) + (f" and {len(names) - 20} more" if len(names) > 20 else "")
-    return (f"Did you mean {spellings[near[0]]!r}? " if near else "") + f"The columns are {listed}."
+    origin = f" (from line {line})" if (line := table.attrs.get("header_line")) else ""
+    return (f"Did you mean {spellings[near[0]]!r}? " if near else "") + f"The columns are {listed}{origin}."
 
 
 def find_column(table: pd.DataFrame, name: str) -> str:

@@ -16,6 +16,10 @@ SPACES = " "
 # Before 3.1, pandas by default reads 17 digits, leading zeros included.
 _EXACT_FLOATS = {"float_precision": "round_trip"} if re.match(r"2\.|3\.0\.", pd.__version__) else {}
 _BLANK = ' \t,;|"\xa0\x0c\x1a\ufeff'
+# The line under a header in Markdown and in printed tables.
+_RULE = re.compile(r"(?=.*(?:---|===|:-|-:))[-=:+| \t]+")
+# Between groups of digits, a no-break space belongs to the number.
+_LOOSE_NO_BREAK_SPACE = re.compile(r"(?<!\d)\xa0|\xa0(?!\d{3}(?!\d))")
 _SPREADSHEET_ERROR = re.compile(r"#(?:N/A|NV|[A-Z/0]+[!?]|#{3,}[,;\t])")
 _CLOSED_QUOTES = re.compile(r'(?:^|(?<=[,;\t|])) *"(?:[^"]|"")*+"')
 _OPEN_QUOTE = re.compile(r'(?:^|[,;\t|]) *"')
@@ -41,7 +45,9 @@ def split_lines(text: str, source: str) -> Lines:
     if "\0" in text:
         at = text.count("\n", 0, text.index("\0")) + 1
         raise InputError(f"{source}, line {at}: a NUL character, so this is no text table. Save it as CSV or xlsx.")
-    lines = re.sub(r"\r+\n|\r", "\n", text).split("\n") if "\r" in text else text.split("\n")
+    if "\xa0" in text:
+        text = _LOOSE_NO_BREAK_SPACE.sub(" ", text)
+    lines = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n").split("\n")
     declared = re.fullmatch(r'"?sep=(.)"?[,;\t ]*', lines[0], re.I)
     texts, numbers, gaps, comments = [], [], set(), {}
     numbered = enumerate(lines[1:] if declared else lines, 2 if declared else 1)
@@ -51,7 +57,7 @@ def split_lines(text: str, source: str) -> Lines:
             gaps.add(number)
         elif content[0] == "#" and line.lstrip(' \t"')[0] == "#" and not _SPREADSHEET_ERROR.match(content):
             comments[number] = line
-        else:
+        elif not (content[0] in "-=:+" and _RULE.fullmatch(line)):
             if '"' in line and line.count('"') % 2 and _OPEN_QUOTE.search(_CLOSED_QUOTES.sub("_", line)):
                 parts = [line]
                 for _, more in numbered:

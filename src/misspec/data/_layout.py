@@ -104,7 +104,7 @@ def find_layout(rows: Sequence[Row], *, aligned: bool, named: bool) -> Layout:
     above = rows[start - 1] if start and not is_damaged(rows[start - 1]) else None
     top_row = rows[start]
     if above and (could_name(above) or aligned or len(above.cells) == width - 1):
-        if start > 1 and _is_units(above, rows[start - 2], len(used)):
+        if start > 1 and is_units(above, rows[start - 2], len(used)):
             return Layout(rows[start - 2], start, width)
         if start == first or not top_row.after_gap:
             return Layout(above, start, width)
@@ -121,7 +121,7 @@ def _mostly_numbers(cells: list[str]) -> bool:
     return 2 * sum(map(is_number, present)) >= len(present) > 0
 
 
-def _is_units(row: Row, names: Row, n_columns: int) -> bool:
+def is_units(row: Row, names: Row, n_columns: int) -> bool:
     if row.after_gap or names.filled < n_columns or not all(len(c) < 40 and _UNIT.fullmatch(c) for c in row.cells):
         return False
     # Single letters such as "m, T" are as likely to be the names themselves, under a line of notes.

@@ -6,8 +6,9 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from misspec._checks import Floats
-from misspec._errors import InputError
+from misspec._errors import InputError, warn
 from misspec._files import PathLike
+from misspec.data._cells import is_number
 from misspec.data._columns import (
     describe_columns,
     find_column,
@@ -30,7 +31,8 @@ def read_losses(
 ) -> tuple[dict[str, tuple[Floats, Floats]], NDArray[Any] | None]:
     """Each model's observed and simulated losses, paired by column name, and the labels in the column ``groups``.
 
-    A simulated column may end before the others. Row names, as R and pandas write them, are no model.
+    A simulated column may end before the others. Row names, as R and pandas write them, are no model; nor is
+    a column of text that stands in one file only.
     """
     observed = read_table(observed_path, **table_options)
     simulated = read_table(simulated_path, **table_options)
@@ -40,6 +42,7 @@ def read_losses(
         observed = observed.drop(columns=find_column(observed, groups))
         simulated = simulated.drop(columns=match_column(simulated, groups) or [])
     observed, simulated = _without_row_names(observed), _without_row_names(simulated)
+    observed, simulated = _without_remarks(observed, simulated), _without_remarks(simulated, observed)
 
     partners: dict[str, str] = {}
     for name in observed.columns:
@@ -77,6 +80,20 @@ def _without_row_names(table: pd.DataFrame) -> pd.DataFrame:
             break
         table = table.iloc[:, 1:]
     return table
+
+
+def _without_remarks(table: pd.DataFrame, other: pd.DataFrame) -> pd.DataFrame:
+    remarks = [
+        name
+        for name in table.columns
+        if match_column(other, name) is None and not any(is_number(str(cell)) for cell in table[name].dropna())
+    ]
+    warn(
+        f"{source_of(table)}: the column {name!r} holds no losses, and is left out. "
+        "If it labels observations that depend on each other, name it with the option groups."
+        for name in remarks
+    )
+    return table.drop(columns=remarks)
 
 
 def _up_to_last(table: pd.DataFrame, name: str) -> Floats:

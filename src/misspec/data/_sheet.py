@@ -12,8 +12,8 @@ from misspec._errors import InputError
 from misspec.data._cells import is_number
 
 SUFFIXES = frozenset({".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"})
-MAX_UNPACKED_BYTES = 2 * 2**30
-MAX_CELLS = 100_000_000
+MAX_UNPACKED_BYTES = 2**30
+MAX_CELLS = 25_000_000
 
 
 def read_sheet(path: Path, sheet: str | int | None) -> tuple[str, dict[int, list[Any]]]:
@@ -68,11 +68,13 @@ def _check_size(archive: zipfile.ZipFile, path: Path) -> None:
 def _rows(book: CalamineWorkbook, name: str) -> dict[int, list[Any]]:
     sheet = book.get_sheet_by_name(name)
     top = sheet.start[0] + 1 if sheet.start else 1
-    rows = ((number, [_plain(cell) for cell in row]) for number, row in enumerate(sheet.to_python(), top))
-    return {number: row for number, row in rows if any(cell != "" for cell in row)}
+    rows = {number: row for number, row in enumerate(sheet.to_python(), top) if row.count("") < len(row)}
+    for row in rows.values():
+        row[:] = map(_plain, row)
+    return {number: row for number, row in rows.items() if row.count("") < len(row)}
 
 
-def _plain(cell: object) -> object:
+def _plain(cell: object) -> Any:
     if isinstance(cell, bool | datetime.date | datetime.time | datetime.timedelta):
         return str(cell)
     if isinstance(cell, float) and cell.is_integer() and abs(cell) < 2**53:

@@ -16,7 +16,7 @@ from misspec.data import _delimited, _sheet
 from misspec.data._cells import is_number, proven_marks, tidy, with_numbers
 from misspec.data._columns import folded
 from misspec.data._delimited import SPACES, Lines, split
-from misspec.data._layout import SAMPLE_ROWS, Row, find_layout
+from misspec.data._layout import SAMPLE_ROWS, Row, find_layout, is_units
 
 _SEPARATOR_WORDS = {"tab": "\t", "\\t": "\t", "space": SPACES, "whitespace": SPACES, "comma": ",", "semicolon": ";"}
 _SUMMARY = re.compile(r"(?:grand )?(?:totals?|sum|summe|gesamt|mean|average|median|sd|std|stdev):?", re.I)
@@ -85,6 +85,7 @@ def read_table(
     table = with_numbers(table, source, decimal=decimal, likely=likely, doubt_points=separator == ";")
     table = table.rename_axis("line")
     table.attrs = {"source": source, "unnamed": unnamed, "decimal": decimal or likely, "warnings": warn(doubts)}
+    table.attrs["header_line"] = header.line if header and given is None else None
     return table
 
 
@@ -111,7 +112,7 @@ def _from_sheet(
     layout = find_layout(rows(lines[:SAMPLE_ROWS]), aligned=False, named=given is not None)
     doubts += layout.doubts(source)
     lines = lines[layout.start :]
-    lines = lines[: len(lines) - _count_footnotes(rows(lines[-20:]))]
+    lines = lines[: len(lines) - _count_footnotes(rows(lines[-20:]), layout.width, source, doubts)]
     if not lines:
         raise _no_rows(source)
     table = pd.DataFrame([cells[line] for line in lines], index=lines, dtype=object)
@@ -127,7 +128,7 @@ def _from_text(
     layout = find_layout(rows, aligned=separator == SPACES, named=given is not None)
     doubts += layout.doubts(source)
     stop = len(lines.texts)
-    stop -= _count_footnotes(lines.rows(separator, max(layout.start, stop - 20), stop))
+    stop -= _count_footnotes(lines.rows(separator, max(layout.start, stop - 20), stop), layout.width, source, doubts)
     if layout.start >= stop:
         raise _no_rows(source)
     sample, header, width = rows[layout.start : stop], layout.header, layout.width
@@ -143,7 +144,7 @@ def _from_text(
             )
         header = None if names is None else Row(header.line, names, header.after_gap)
     if header is None and given is None:
-        header = _commented_header(lines, sample[0].line, separator, width)
+        header = _commented_header(lines, sample, separator, width)
     if not is_number(sample[0].cells[0]):
         doubts += _commented_rows(lines, (header or sample[0]).line, separator, width, source)
 
@@ -167,28 +168,43 @@ def _fitted_names(text: str, separator: str, width: int, sample: list[Row]) -> l
     if separator == SPACES and len(names) > width:
         if width == 1:
             return [text.strip()]
-        text = re.sub(r"^\s*(?:[%!]|//|\w+:\s)", "", text).strip()
-        readings = (split(text, SPACES), re.split(r"\s{2,}|\t", text), re.split(r"\s+(?![\s(\[])", text))
+        readings = _aligned_names(re.sub(r"^\s*(?:[%!]|//|\w+:\s)", "", text))
         return next((names for names in readings if len(names) == width), None)
     if len(names) >= width or not any(any(row.cells[len(names) :]) for row in sample):
         return names
     # R's write.table leaves out the heading of the row names, and quotes the others.
-    labels = [row.cells[0] for row in sample]
-    counted = labels == [str(i + 1) for i in range(len(labels))] or not any(map(is_number, labels))
+    counted = _counts_rows(sample) or not any(is_number(row.cells[0]) for row in sample)
     if len(names) == width - 1 and (text.startswith('"') or (counted and separator != "," and len(names) > 1)):
         return ["", *names]
     return None
 
 
-def _commented_header(lines: Lines, first_line: int, separator: str, width: int) -> Row | None:
-    """The header that NumPy's savetxt and gnuplot users write: the last comment above the data."""
-    above = [line for line, text in lines.comments.items() if line < first_line and re.search(r"\w", text)]
-    if above:
-        text = lines.comments[above[-1]].strip()
-        for names in (split(text.lstrip("#"), separator), split(text, separator), split(text.lstrip("#"), SPACES)):
-            if len(names) == width == len(set(names)) and all(names) and not any(map(is_number, names)):
-                return Row(above[-1], names, after_gap=False)
-    return None
+def _aligned_names(text: str) -> list[list[str]]:
+    """The ways to read a header set in spaces: by words, by wide gaps, or by words with their bracketed units."""
+    text = text.strip()
+    return [split(text, SPACES), re.split(r"\s{2,}|\t", text), re.split(r" (?![(\[])", " ".join(text.split()))]
+
+
+def _counts_rows(sample: list[Row]) -> bool:
+    return any(all(row.cells[0] == str(i) for i, row in enumerate(sample, first)) for first in (0, 1))
+
+
+def _commented_header(lines: Lines, sample: list[Row], separator: str, width: int) -> Row | None:
+    """The header that NumPy's savetxt and gnuplot users write: the last comment above the data, units aside."""
+
+    def header_on(line: int) -> Row | None:
+        text = lines.comments[line].strip()
+        # The # may itself head a column that numbers the rows.
+        numbered = [split(text, separator)] if separator != SPACES or _counts_rows(sample) else []
+        for names in (split(text.lstrip("#"), separator), *numbered, *_aligned_names(text.lstrip("#"))):
+            if len(names) == width and all(names) and not any(map(is_number, names)):
+                return Row(line, names, after_gap=False)
+        return None
+
+    above = [line for line, text in lines.comments.items() if line < sample[0].line and re.search(r"\w", text)]
+    *_, earlier, last = None, None, *map(header_on, above[-2:])
+    header = earlier if earlier and last and is_units(last, earlier, width) else last
+    return header if header and len(set(header.cells)) == width else None
 
 
 def _commented_rows(lines: Lines, top: int, separator: str, width: int, source: str) -> list[str]:
@@ -203,7 +219,7 @@ def _commented_rows(lines: Lines, top: int, separator: str, width: int, source: 
     return []
 
 
-def _count_footnotes(last_rows: list[Row]) -> int:
+def _count_footnotes(last_rows: list[Row], width: int, source: str, doubts: list[str]) -> int:
     """How many of the last rows are prose, set apart from the data by an empty line."""
     count = 0
     for above, row in reversed(list(enumerate(last_rows))):
@@ -211,6 +227,11 @@ def _count_footnotes(last_rows: list[Row]) -> int:
             break
         if row.after_gap and above and row.filled != last_rows[above - 1].filled:
             count = len(last_rows) - above
+    if count and len(last_rows[-count].cells) == width:
+        doubts.append(
+            f"{source}, line {last_rows[-count].line}: from here on, the rows are left out as notes. "
+            "If they are data, remove the empty row above them."
+        )
     return count
 
 

@@ -15,12 +15,6 @@ from misspec.selection._posterior import Posterior, check_same_outcomes
 from misspec.selection._predictive import posterior_losses, reliability_doubts
 
 
-def adapt(name: str, model: object) -> Candidate | Losses:
-    """The model as `compare` needs it. A `Candidate` or `Losses` comes back unchanged."""
-    adapted = recognise(name, model)
-    return posterior_losses(name, adapted)[0] if isinstance(adapted, Posterior) else adapted
-
-
 def adapt_all(models: Mapping[str, object], data: Any) -> tuple[dict[str, Candidate | Losses], Any, list[str]]:
     """Adapt every model and check them against each other.
 
@@ -41,7 +35,7 @@ def recognise_all(
     models: Mapping[str, object], data: Any, *, held_out_wanted: bool
 ) -> tuple[dict[str, Candidate | Losses | Posterior], Any, list[str]]:
     """Like `adapt_all`, but posteriors keep their draws."""
-    recognised = {name: recognise(name, model) for name, model in models.items()}
+    recognised = {name: _recognise(name, model) for name, model in models.items()}
     doubts = []
     check_same_outcomes({name: model for name, model in recognised.items() if isinstance(model, Posterior)})
 
@@ -74,7 +68,7 @@ def recognise_all(
     return recognised, data, doubts
 
 
-def recognise(name: str, model: Any) -> Candidate | Losses | Posterior:
+def _recognise(name: str, model: Any) -> Candidate | Losses | Posterior:
     if isinstance(model, type):
         raise InputError(f"Model {name!r} is the class {model.__name__}. Pass a fitted instance of it.")
     if isinstance(model, Losses | Posterior) or _has(model, "loss", "simulate"):

@@ -97,6 +97,7 @@ def criteria(
     doubts += reliability_doubts([a.unreliable for a in assessed], plan.wanted)
     fitted = {a.name: len(terms) for a in assessed for key, terms in a.pointwise.items() if key != "elpd_held_out"}
     _same_counts(fitted)
+    n_held_out = max(len(a.pointwise.get("elpd_held_out", ())) for a in assessed)
 
     keys = [key for key in CRITERIA if key in plan.wanted]
     index = pd.Index(names, name="model")
@@ -128,7 +129,8 @@ def criteria(
         needs={key: lacking for key, lacking in needs.items() if lacking},
         warnings=warn(dict.fromkeys(doubts)),
         evidence=evidence,
-        n_observations=max(fitted.values() or [len(t) for a in assessed for t in a.pointwise.values()], default=0),
+        n_observations=max(fitted.values(), default=n_held_out),
+        n_held_out=n_held_out,
     )
 
 

@@ -54,6 +54,8 @@ class Criteria:
         For each criterion and model without a value, what it lacks.
     evidence
         ``"laplace"`` or ``"nested"``.
+    n_observations, n_held_out
+        How many observations the totals cover, and how many ``elpd_held_out`` does.
     """
 
     table: pd.DataFrame
@@ -65,6 +67,7 @@ class Criteria:
     warnings: tuple[str, ...]
     evidence: str
     n_observations: int
+    n_held_out: int
 
     def to_dict(self) -> dict[str, Any]:
         """Plain values, with None for NaN. ``["models"][name]["aic"]`` is that model's AIC."""
@@ -72,12 +75,13 @@ class Criteria:
         def rows(table: pd.DataFrame) -> Any:
             return table.astype(object).where(np.isfinite(table), None).to_dict("index")
 
+        plain = ("better", "contenders", "needs", "evidence", "n_observations", "n_held_out")
         return {
             "models": rows(self.table),
             "differences": rows(self.differences),
             "errors": rows(self.errors),
             "warnings": list(self.warnings),
-            **{key: getattr(self, key) for key in ("better", "contenders", "needs", "evidence", "n_observations")},
+            **{key: getattr(self, key) for key in plain},
         }
 
     def __str__(self) -> str:
@@ -143,7 +147,9 @@ def need_lines(result: Criteria) -> list[str]:
 def settings_line(result: Criteria) -> str:
     method = "nested sampling" if result.evidence == "nested" else "Laplace's approximation"
     evidence = f" The evidence is by {method}; its differences are log Bayes factors."
-    return f"Totals over {result.n_observations:,} observations." + evidence * ("log_evidence" in available(result))
+    held_out = f", and {result.n_held_out:,} held out" * (result.n_held_out not in (0, result.n_observations))
+    totals = f"Totals over {result.n_observations:,} observations{held_out}."
+    return totals + evidence * ("log_evidence" in available(result))
 
 
 def readable_values(result: Criteria, *, stacked: bool) -> pd.DataFrame:
@@ -170,10 +176,6 @@ def readable_differences(result: Criteria) -> pd.DataFrame:
 def _number(value: float) -> str:
     if np.isnan(value):
         return "–"
-    return (
-        f"{value:.2f}"
-        if abs(value) < 100
-        else f"{value:.1f}"
-        if abs(value) < 1e6
-        else f"{value:.3g}".replace("e+0", "e")
-    )
+    if abs(value) >= 1e6:
+        return f"{value:.2e}".replace("e+0", "e")
+    return f"{value:.2f}" if abs(value) < 100 else f"{value:.1f}"

@@ -102,7 +102,7 @@ def laplace(likelihood: Likelihood, n_draws: int, rng: np.random.Generator) -> E
 
     start = special.ndtri(np.clip(likelihood.fitted_quantiles(), 1e-15, 1 - 1e-15))
     found = _find_mode(energies, np.where(np.abs(start) > 7.9, 3 * np.sign(start), start))
-    advice = 'Use nested sampling (evidence="nested").'
+    advice = 'Set the option evidence to "nested".'
     if found is None:
         doubt = f"Model {likelihood.name!r}: its posterior has no clear peak for Laplace's approximation. {advice}"
         return Evidence(np.nan, np.nan, None, [doubt])

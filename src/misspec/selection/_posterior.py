@@ -132,7 +132,8 @@ class Draws:
             sizes = " and ".join(f"{axis!r} ({values.shape[axes.index(axis)]})" for axis in others)
             raise InputError(
                 f"{what} has the dimensions {sizes} beside its draws, so what counts as one observation is unclear. "
-                f"Pass unit={others[0]!r} to sum over the rest, or unit={others!r} if every value is independent."
+                f"Set the option unit to {others[0]!r} to sum over the rest, or to {others!r} if every value is "
+                "independent."
             )
         units = others if unit is None else [unit] if isinstance(unit, str | int) else list(unit)
         if not units or len(set(units) & set(others)) != len(units):

@@ -17,6 +17,8 @@ from misspec.selection._posterior import Posterior
 
 # Their mean autocorrelation is all that is wanted of the parameters.
 _MAX_PARAMETERS = 1000
+# It comes last, except that CmdStanR puts six hexadecimal digits after it.
+_CHAIN_NUMBER = re.compile(r"-\d{1,3}-[0-9a-f]{6}$|[-_.]?\d+$")
 _NETCDF_SUFFIXES = (".nc", ".nc4", ".netcdf")
 
 
@@ -30,13 +32,11 @@ def is_posterior_file(path: PathLike) -> bool:
         return bool(re.search(rb"^(?:\xef\xbb\xbf)?(?:#\s*stan_version_major|lp__,)", file.read(4096), re.M))
 
 
-def read_posteriors(
-    paths: Sequence[PathLike], *, variable: str | None = None, replicated: str | None = None
-) -> dict[str, Posterior]:
+def read_posteriors(paths: Sequence[PathLike], *, variable: str | None = None, **options: Any) -> dict[str, Posterior]:
     """One posterior for each NetCDF file, and for each set of CmdStan chains, under names that differ.
 
-    Chains belong together if they share their folder, their Stan model, its data file, and their name but for a
-    last number.
+    Chains belong together if they share their folder, their Stan model, its data file, and their name but for the
+    chain's number. ``options`` go to each `Posterior`.
     """
     groups: dict[tuple[object, ...], list[Path]] = {}
     for path, count in Counter(Path(path).resolve() for path in paths).items():
@@ -46,7 +46,7 @@ def read_posteriors(
             groups[path.with_suffix(""), path.suffix] = [path]
         else:
             settings = _settings(read_text(path))
-            stem = re.sub(r"[-_.]?\d+$", "", path.stem) or path.parent.name
+            stem = _CHAIN_NUMBER.sub("", path.stem, count=1) or path.parent.name
             groups.setdefault((path.parent / stem, settings.get("model"), settings.get("file")), []).append(path)
 
     stems = [Path(str(key[0])) if len(files) > 1 else files[0].with_suffix("") for key, files in groups.items()]
@@ -55,9 +55,9 @@ def read_posteriors(
         if len(set(names)) == len(names):
             break
     return {
-        name: Posterior.from_arviz(files[0], variable=variable, replicated=replicated)
+        name: Posterior.from_arviz(files[0], variable=variable, **options)
         if files[0].suffix.lower() in _NETCDF_SUFFIXES
-        else Posterior.from_cmdstan(files, variable=variable or "log_lik", replicated=replicated)
+        else Posterior.from_cmdstan(files, variable=variable or "log_lik", **options)
         for name, files in zip(names, groups.values(), strict=True)
     }
 
