@@ -1,6 +1,8 @@
+import contextlib
 import io
 import json
 import socket
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -86,6 +88,18 @@ def test_progress_shows_on_a_terminal_alone_and_markup_stays_text(monkeypatch, t
         advance()
     assert ("[red]outer" in screen.getvalue()) == terminal
     assert "inner" not in screen.getvalue()
+
+
+def test_worker_processes_draw_no_bars_over_their_parent():
+    def draws_a_bar(_):
+        screen = io.StringIO()
+        screen.isatty = lambda: True
+        with contextlib.redirect_stderr(screen), mock.patch.dict("os.environ", TERM="xterm"), _progress.progress("bar"):
+            pass
+        return "bar" in screen.getvalue()
+
+    for n_jobs in (1, 2):
+        assert list(_jobs.run_jobs(draws_a_bar, [0], n_jobs=n_jobs, description="", total=1)) == [n_jobs == 1]
 
 
 @pytest.mark.filterwarnings("ignore::ResourceWarning", "ignore::pytest.PytestUnraisableExceptionWarning")

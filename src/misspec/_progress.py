@@ -1,5 +1,6 @@
 """Progress bars: on standard error, and only on a terminal."""
 
+import multiprocessing
 import sys
 import threading
 from collections.abc import Callable, Iterator
@@ -10,8 +11,9 @@ _bar_on_screen = threading.Lock()
 
 @contextmanager
 def progress(description: str, total: int | None = None) -> Iterator[Callable[..., None]]:
-    """Yield ``advance(steps=1, note="")``. Work nested in a bar shows no bar of its own."""
-    if not (sys.stderr and sys.stderr.isatty() and _bar_on_screen.acquire(blocking=False)):
+    """Yield ``advance(steps=1, note="")``. Work nested in a bar, or in a worker process, shows none of its own."""
+    on_terminal = sys.stderr and sys.stderr.isatty() and multiprocessing.parent_process() is None
+    if not (on_terminal and _bar_on_screen.acquire(blocking=False)):
         yield lambda steps=1, note="": None
         return
     try:

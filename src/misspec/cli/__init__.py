@@ -19,7 +19,9 @@ app = typer.Typer(
     callback=lambda: None,
 )
 for _module in (demo, compare, calibrate, train, predict, evaluate, study):
-    app.command(_module.__name__.rpartition(".")[2])(_module.command)
+    # A summary that is given is wrapped, where one that is derived would be cut short.
+    _summary = str(_module.command.__doc__).partition("\n")[0]
+    app.command(_module.__name__.rpartition(".")[2], short_help=_summary)(_module.command)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -28,6 +30,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
         with warnings.catch_warnings():
             # Commands print the doubts that stand in their results.
             warnings.simplefilter("ignore", MisspecWarning)
+            # After an error, joblib's advice on the jobs that it cancels would hide the cause.
+            warnings.filterwarnings("ignore", r"\d+ tasks (which were still|have been)", module="joblib")
             app(arguments, prog_name="misspec")
     except (InputError, MissingExtraError) as error:
         note(f"Error: {error}")

@@ -122,6 +122,7 @@ def draw_sensitivity(result: Comparison, scan: Sensitivity) -> Figure:
     axes.axhspan(result.threshold, 1, color=GREY, alpha=0.15, linewidth=0, label="rejected")
     if result.c > 0:
         axes.axvline(result.c, color="black", linestyle=":", label=f"c = {c_text(result.c)}, as used")
+    axes.set_ylim(bottom=min(axes.get_ylim()[0], 2 * result.threshold - 1))
     axes.set_xscale("log")
     axes.set(xlabel="c", ylabel="P(a rival does better)")
     figure.legend(loc="outside right upper", frameon=False)

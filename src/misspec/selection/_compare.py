@@ -9,13 +9,12 @@ from numpy.typing import ArrayLike
 
 from misspec._checks import Floats, Seed, one_of
 from misspec._errors import InputError, warn
-from misspec._progress import progress
 from misspec.emd._grid import PROCESSES
 from misspec.emd._probability import win_probabilities
 from misspec.emd._process import checked_c, checked_paths
 from misspec.selection._comparison import Comparison
 from misspec.selection._doubts import doubts_about
-from misspec.selection._losses import draw_entropy, score
+from misspec.selection._losses import by_name, draw_entropy, score
 from misspec.selection._reasons import explain
 from misspec.selection._rule import checked_threshold, draw_risks, paired_tests, root_mean_square
 from misspec.selection._sensitivity import Evidence
@@ -63,16 +62,13 @@ def compare(
     c, threshold, n_paths = checked_c(c), checked_threshold(threshold), checked_paths(n_paths)
     one_of(process, "process", PROCESSES)
     entropy = draw_entropy(rng)
-    with progress("Comparing the models", 3) as advance:
-        scored = score(models, data, groups, process, entropy)
-        names = scored.names
-        if len(names) * n_paths > _MAX_DRAWS:
-            raise InputError(f"{len(names)} models × {n_paths:,} paths is beyond the limit of {_MAX_DRAWS:,} draws.")
-        advance()
-        risks = draw_risks(names, scored.grids, c, n_paths, entropy)
-        probability, error = win_probabilities(risks, scored.grids)
-        advance()
-        tests = paired_tests(scored)
+    if len(by_name(models)) * n_paths > _MAX_DRAWS:
+        raise InputError(f"{len(models)} models × {n_paths:,} paths is beyond the limit of {_MAX_DRAWS:,} draws.")
+    scored = score(models, data, groups, process, entropy)
+    names = scored.names
+    risks = draw_risks(names, scored.grids, c, n_paths, entropy)
+    probability, error = win_probabilities(risks, scored.grids)
+    tests = paired_tests(scored)
 
     unit = "observations" if groups is None else "groups"
     explained = [explain(model, names, probability, tests, threshold, unit) for model in range(len(names))]

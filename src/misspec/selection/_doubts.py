@@ -31,8 +31,8 @@ def doubts_about(
     """``rivals`` gives, for each model but the best, the one that its reason names."""
     yield from scored.doubts
     yield from _few_units(scored, threshold)
-    if c > 0:
-        yield from _scale(scored)
+    off_scale = list(_scale(scored)) if c > 0 else []
+    yield from off_scale
     for model, rival in rivals.items():
         yield from _dominated(scored, model, rival)
 
@@ -46,7 +46,7 @@ def doubts_about(
         )
     kept = ~tests.beats(probability, threshold).any(axis=0)
     for model in np.flatnonzero(kept & significant.any(axis=0)).tolist():
-        if saturates(scored.grids[model], c):
+        if not off_scale and saturates(scored.grids[model], c):
             yield (
                 f"Model {scored.names[model]!r} is kept only because its losses lie so far from its own predictions "
                 "that its risk could be almost anything. That is no support for it: check its noise level."

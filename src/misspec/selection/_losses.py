@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from misspec._checks import Floats, Seed
 from misspec._errors import InputError
+from misspec._progress import progress
 from misspec.emd._grid import Grid, checked_losses, count_cells, grid_doubts, make_grid
 from misspec.selection._adapters import adapt_all
 from misspec.selection._candidate import Candidate, Losses
@@ -56,7 +57,8 @@ def child_seed(entropy: int, *purpose: object) -> int:
 def score(models: Mapping[Any, Any], data: Any, groups: Any, process: str, entropy: int) -> Scored:
     adapted, data, doubts = adapt_all(by_name(models), data)
     names, doubts = sorted(adapted), list(doubts)
-    given = {name: observed_losses(name, adapted[name], data) for name in names}
+    with progress("Scoring the data"):
+        given = {name: observed_losses(name, adapted[name], data) for name in names}
     observed = {name: checked_losses(given[name], f"Observed losses of model {name!r}") for name in names}
     if len({len(losses) for losses in observed.values()}) > 1:
         counts = ", ".join(f"{name!r} has {len(losses):,}" for name, losses in observed.items())
@@ -70,10 +72,12 @@ def score(models: Mapping[Any, Any], data: Any, groups: Any, process: str, entro
     labels = _pair_by_label(arrays, labelled)
 
     grids = []
-    for name in names:
-        simulated = _simulated_losses(name, adapted[name], data, count_cells(n_observed, process), entropy)
-        grids.append(make_grid(observed[name], simulated, process))
-        doubts += [f"Model {name!r}: {doubt}." for doubt in grid_doubts(grids[-1], len(simulated))]
+    with progress("Simulating the models", len(names)) as advance:
+        for name in names:
+            simulated = _simulated_losses(name, adapted[name], data, count_cells(n_observed, process), entropy)
+            grids.append(make_grid(observed[name], simulated, process))
+            doubts += [f"Model {name!r}: {doubt}." for doubt in grid_doubts(grids[-1], len(simulated))]
+            advance()
     return Scored(names, [arrays[f"model {name!r}"] for name in names], grids, labels, arrays.get("groups"), doubts)
 
 

@@ -1,6 +1,5 @@
 """The rejection rule: a model goes when a rival beats it across replications, and by more than sampling error."""
 
-import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -9,6 +8,7 @@ from numpy.typing import NDArray
 
 from misspec._checks import Floats, positive
 from misspec._errors import InputError
+from misspec._progress import progress
 from misspec.emd._grid import Grid
 from misspec.emd._process import Process
 from misspec.selection._losses import Scored, child_seed
@@ -44,21 +44,25 @@ def paired_tests(scored: Scored) -> PairedTests:
     share = np.full(1, 1 / n_observed) if scored.groups is None else np.bincount(scored.groups) / n_observed
     difference, error, p_value = np.zeros((3, n_models, n_models))
     upper = np.triu_indices(n_models, 1)
-    for pair in itertools.combinations(range(n_models), 2):
-        units = scored.differences(*pair)
-        total = units.sum()
-        difference[pair], p_value[pair] = total / n_observed, sign_flip_p(units)
-        units -= total * share
-        error[pair] = root_mean_square(units) * len(units) / np.sqrt(len(units) - 1) / n_observed
+    with progress("Testing pairs", len(upper[0])) as advance:
+        for pair in zip(*upper, strict=True):
+            units = scored.differences(*pair)
+            total = units.sum()
+            difference[pair], p_value[pair] = total / n_observed, sign_flip_p(units)
+            units -= total * share
+            error[pair] = root_mean_square(units) * len(units) / np.sqrt(len(units) - 1) / n_observed
+            advance()
     p_value[upper] = holm(p_value[upper])
     return PairedTests(difference - difference.T, error + error.T, p_value + p_value.T + np.eye(n_models))
 
 
 def draw_risks(names: Sequence[str], grids: Sequence[Grid], c: float, n_paths: int, entropy: int) -> list[Floats]:
-    return [
-        Process(grid, c).risks(n_paths, np.random.default_rng(child_seed(entropy, "paths", name)))
-        for name, grid in zip(names, grids, strict=True)
-    ]
+    risks = []
+    with progress("Drawing risks", len(names)) as advance:
+        for name, grid in zip(names, grids, strict=True):
+            risks.append(Process(grid, c).risks(n_paths, np.random.default_rng(child_seed(entropy, "paths", name))))
+            advance()
+    return risks
 
 
 def root_mean_square(values: Floats) -> float:
