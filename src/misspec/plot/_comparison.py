@@ -35,7 +35,9 @@ def risks(result: Comparison) -> Figure:
         first, last = math.ceil(math.log10(width)), math.floor(math.log10(reach))
         axes.set_xscale("asinh", linear_width=10.0**first / 4)
         powers = range(first, last + 1, (last - first) // 7 + 1)
-        axes.set_xticks([0, *(10.0**power for power in powers)], ["0", *(f"$10^{{{power}}}$" for power in powers)])
+        ticks = [digit * 10.0**power for power in powers for digit in ((1, 2, 5) if len(powers) < 3 else (1,))]
+        ticks = [0.0, *(tick for tick in ticks if tick <= reach)]
+        axes.set_xticks(ticks, [f"{tick:g}" for tick in ticks])
         axes.minorticks_off()
         axes.set_xlabel("Risk above the lowest mean loss; lower is better\n(linear near 0, then logarithmic)")
     else:
