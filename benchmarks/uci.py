@@ -1,6 +1,6 @@
 """The regression table of docs/objectives.md: StochasticRegressor on the 20 standard splits of three UCI tables.
 
-    python benchmarks/uci.py FOLDER
+    python benchmarks/uci.py FOLDER [--kl-weight λ]    # without it, λ is chosen in each split, at four times the cost
 
 FOLDER holds NAME.txt, with the target last, and NAME_splits.npz, with `train` and `test` row numbers for each split.
 """
@@ -19,13 +19,16 @@ MC_DROPOUT = {"yacht": -1.55, "concrete": -3.04, "energy": -1.99}
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    folder = parser.parse_args().folder
+    parser.add_argument("--kl-weight", type=float)
+    options = parser.parse_args()
+    folder = options.folder
     for name, published in MC_DROPOUT.items():
         table, splits = np.loadtxt(folder / f"{name}.txt"), np.load(folder / f"{name}_splits.npz")
         x, y = table[:, :-1], table[:, -1]
         rows = []
         for seed, (train, test) in enumerate(zip(splits["train"], splits["test"], strict=True)):
-            model = StochasticRegressor(hidden=(50,), random_state=seed).fit(x[train], y[train])
+            model = StochasticRegressor(hidden=(50,), kl_weight=options.kl_weight, random_state=seed)
+            model.fit(x[train], y[train])
             prediction = model.predict_distribution(x[test])
             rmse = np.sqrt(np.mean((prediction.mean - y[test]) ** 2))
             covered = np.mean((prediction.lower <= y[test]) & (y[test] <= prediction.upper))

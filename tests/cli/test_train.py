@@ -1,5 +1,6 @@
 import errno
 import io
+import os
 import shutil
 import subprocess
 import sys
@@ -132,6 +133,35 @@ def test_after_a_full_disk_it_resumes_to_the_same_run(cli, table, tmp_path, monk
     assert (tmp_path / "r" / "weights.safetensors").read_bytes() == (
         tmp_path / "unbroken/weights.safetensors"
     ).read_bytes()
+
+
+KILLED = """
+import os, signal, sys, torch._dynamo
+from misspec import data, nn
+dataset, recipe = data.load(sys.argv[1], target="kind"), nn.Recipe(hidden=(8,), epochs=3, test_samples=10, kl_weight=1)
+for last in range(4):
+    if not os.fork():
+        writes = iter(range(99))
+        os.fsync = lambda _: next(writes) == last and os.kill(os.getpid(), signal.SIGKILL)
+        nn.train(dataset, f"{sys.argv[2]}/{last}", recipe, overwrite=True)
+        os._exit(0)
+    assert os.wait()[1] == signal.SIGKILL
+"""
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_killed_in_any_write_it_keeps_the_old_run_and_resumes_to_the_new(cli, table, tmp_path):
+    """The writes are the first checkpoint, the last, the weights and the record."""
+    command = ["train", table, "--target", "kind", *QUICK, "--kl-weight", 1, "--out"]
+    cli(*command, tmp_path / "unbroken")
+    cli(*command, tmp_path / "old", "--seed", 1)
+    folders = [shutil.copytree(tmp_path / "old", tmp_path / str(last)) for last in range(4)]
+    subprocess.run([sys.executable, "-c", KILLED, table, tmp_path], check=True)
+    assert [Run.load(folder).recipe.seed for folder in folders] == [1, 1, 1, 0]
+    for folder in folders:
+        assert cli(*command, folder, *(["--overwrite"] if folder != folders[-1] else [])).code == 0
+        files = [{path.name: path.read_bytes() for path in run.iterdir()} for run in (folder, tmp_path / "unbroken")]
+        assert files[0] == files[1]
 
 
 @pytest.mark.parametrize(

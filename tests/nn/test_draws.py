@@ -25,6 +25,7 @@ WIRINGS = {
     "two heads": (lambda n, x: torch.cat([n.a(x), n.b(x)], dim=1), (0, 1), True),
     "residual": (lambda n, x: n.b(x + n.a(x)), (0, 1), False),
     "dropout first": (lambda n, x: n.b(n.a(functional.dropout(x, 1e-9))), (0, 1), False),
+    "noise first": (lambda n, x: n.b(n.a(x + 1e-9 * torch.randn_like(x))), (0, 1), False),
     "used twice": (lambda n, x: n.b(n.a(n.a(x))), (1,), False),
     "weight read directly": (lambda n, x: n.b(n.a(x @ n.a.weight)), (1,), False),
     "examples mixed": (lambda n, x: n.b(n.a(x).softmax(0)), (1,), False),
@@ -43,6 +44,13 @@ def test_shortcuts_are_taken_exactly_where_they_keep_the_law(name):
     for estimator in ("local", "weights"):
         outputs = stochastic(net, init_std=1e-9, estimator=estimator)(x, samples=3)
         torch.testing.assert_close(outputs, torch.stack([net(x)] * 3))
+
+
+@pytest.mark.parametrize("wiring", [lambda n, x: n.b(n.a(x.mul_(2))), lambda n, x: n.b(n.a(x.mul_(2))) + x])
+def test_inputs_that_the_network_changes_in_place_are_the_same_for_every_draw(wiring):
+    net, x = Two(wiring), torch.randn(4, 3)
+    expected = torch.stack([net(x.clone())] * 3)
+    torch.testing.assert_close(stochastic(net, init_std=1e-9)(x, samples=3), expected)
 
 
 def test_a_path_that_changes_unseen_is_refused():

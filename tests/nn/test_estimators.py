@@ -8,7 +8,7 @@ from misspec import InputError
 from misspec.nn import StochasticClassifier, StochasticRegressor
 from misspec.nn._tuning import search_kl_weight
 
-QUICK = {"hidden": (), "samples": 2, "kl_weight": 0.1, "epochs": 8, "batch_size": 512, "learning_rate": 0.5}
+QUICK = {"hidden": (), "samples": 2, "kl_weight": 0.1, "epochs": 12, "batch_size": 512, "learning_rate": 0.2}
 
 
 @parametrize_with_checks([kind(**QUICK, test_samples=5) for kind in (StochasticClassifier, StochasticRegressor)])
@@ -21,6 +21,10 @@ def test_the_search_stops_when_both_neighbours_are_worse(best, tried):
     search = search_kl_weight(lambda weight: abs(np.log(weight / best)))
     assert min(search, key=search.get) == max(best, 0.001)
     assert len(search) == tried
+
+
+def test_the_search_stops_where_less_weight_gains_next_to_nothing():
+    assert list(search_kl_weight(lambda weight: weight / 2)) == [0.1, 0.03, 0.01, 0.003]
 
 
 def test_a_classifier_chooses_lambda_and_keeps_names(blobs):
@@ -40,7 +44,7 @@ def test_a_regressor_speaks_in_the_targets_units_and_is_a_candidate(noise):
     rng = np.random.default_rng(0)
     x = rng.uniform(-2, 2, size=(1800, 1))
     y = 5000 + 100 * np.abs(x[:, 0]) + 10 * rng.normal(size=1800)
-    options = {"hidden": (16,), "kl_weight": 0.1, "epochs": 100, "learning_rate": 0.05, "test_samples": 20}
+    options = {"hidden": (16,), "kl_weight": 0.1, "epochs": 250, "learning_rate": 0.05, "test_samples": 20}
     model = StochasticRegressor(noise=noise, random_state=0, **options).fit(x[:256], y[:256])
     test = x[256:], y[256:]
     prediction = model.predict_distribution(test[0], level=0.8)

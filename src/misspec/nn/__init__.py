@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from misspec._errors import require
 from misspec._lazy import lazy_members
 
-require("torch", "torch", "accelerate", "safetensors")
+require("torch", "torch", "accelerate", "safetensors", "sklearn")
 
 if TYPE_CHECKING:
     from misspec.nn._convert import stochastic

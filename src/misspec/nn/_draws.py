@@ -9,7 +9,7 @@ from torch.nn import functional
 from torch.utils._pytree import tree_map, tree_map_only
 
 from misspec._errors import InputError
-from misspec.nn._plan import Plan, computed_by
+from misspec.nn._plan import Plan, computed_by, copied
 
 if TYPE_CHECKING:
     from misspec.nn._model import StochasticModule
@@ -63,7 +63,7 @@ class Draws:
                 (layer, partial(self._one_linear, index, layer, stds[index], draw)) for index, layer in linears.items()
             ]
             with computed_by(rules):
-                outputs.append(torch.func.functional_call(network, tensors, args, kwargs, tie_weights=False))
+                outputs.append(torch.func.functional_call(network, tensors, *copied((args, kwargs)), tie_weights=False))
         return tree_map(lambda *parts: torch.stack(parts) if isinstance(parts[0], Tensor) else parts[0], *outputs)
 
     def named_weights(self, index: int, stds: list[Tensor], draw: int) -> dict[str, Tensor]:

@@ -7,17 +7,13 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-
-from misspec._checks import Floats, Seed, integer, one_of, positive
-from misspec._errors import InputError, require
-
-require("torch", "sklearn")
-
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils import check_random_state
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from misspec._checks import Floats, Seed, integer, one_of, positive
+from misspec._errors import InputError
 from misspec.nn import _candidate
 from misspec.nn._architectures import build
 from misspec.nn._convert import stochastic
@@ -74,7 +70,10 @@ class _StochasticEstimator(BaseEstimator):  # type: ignore[misc]
         def trained(rows: Any, kl_weight: float) -> StochasticModule:
             data = inputs[rows].astype(np.float32), y[rows]
             model = stochastic(
-                build(network, start, regression=likelihood != "categorical"), posterior=self.posterior, prior_std=self.prior_std, likelihood=likelihood
+                build(network, start, regression=likelihood != "categorical"),
+                posterior=self.posterior,
+                prior_std=self.prior_std,
+                likelihood=likelihood,
             )
             epochs = default_epochs(len(data[0]), self.batch_size, _FEWEST_STEPS)
             self.history_ = fit(

@@ -18,9 +18,9 @@ from misspec.nn._checkpoint import Checkpoint
 from misspec.nn._likelihoods import Categorical, one_tensor
 from misspec.nn._model import KL_REDUCTIONS, StochasticModule
 from misspec.nn._objectives import OBJECTIVES, log_mean_exp
-from misspec.nn._trainer import Augment, DivergenceError, Trainer
 from misspec.nn._predict import check_model, evaluating, output_chunks
 from misspec.nn._random import borrowed_global_generator, integer_seed
+from misspec.nn._trainer import Augment, DivergenceError, Trainer
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -78,8 +78,9 @@ def fit(
     -------
     DataFrame
         By epoch, from 1. ``loss``, ``e_ln`` (the mean of ln p over draws) and ``ln_e`` (ln of the mean of p) are means
-        over the epoch's examples in nats; ``kl`` is the summed KL at its end, which ``loss`` includes. With ``validation``, under 10 draws:
-        ``validation_nll``, ``validation_e_ln``, and ``validation_accuracy`` or ``validation_rmse``.
+        over the epoch's examples in nats; ``kl`` is the summed KL at its end, which ``loss`` includes. With
+        ``validation``, under 10 draws: ``validation_nll``, ``validation_e_ln``, and ``validation_accuracy`` or
+        ``validation_rmse``.
     """
     import pandas as pd
 
@@ -92,7 +93,7 @@ def fit(
         raise InputError("n_data is missing, and this DataLoader cannot tell the size of the training set. Give it.")
     if batches.loader is not None:
         batch_size = batches.loader.batch_size or batch_size
-    factor = _schedule(schedule, integer(epochs, "epochs"))
+    schedule_name, factor = _schedule(schedule, integer(epochs, "epochs"))
     settings = model._options | {
         "objective": one_of(objective, "objective", OBJECTIVES),
         "samples": integer(samples, "samples"),
@@ -102,11 +103,7 @@ def fit(
         "batch_size": integer(batch_size, "batch_size"),
         "learning_rate": positive(learning_rate, "learning_rate"),
         "weight_decay": positive(weight_decay, "weight_decay", or_zero=True),
-        "schedule": f"cosine over {epochs} epochs"
-        if schedule == "cosine"
-        else "custom"
-        if callable(schedule)
-        else schedule,
+        "schedule": schedule_name,
         "augment": augment is not None,
         "data": None if checkpoint is None else _fingerprint(batches),
         "rng": None if rng is None else integer_seed(rng),
@@ -167,12 +164,13 @@ def default_accelerator(mixed_precision: str | None = None, *, cpu: bool = False
     return Accelerator(cpu=cpu or joined, mixed_precision=mixed_precision)
 
 
-def _schedule(schedule: str | Callable[[int], float], epochs: int) -> Callable[[int], float]:
+def _schedule(schedule: str | Callable[[int], float], epochs: int) -> tuple[str, Callable[[int], float]]:
+    """The name by which a checkpoint knows the schedule, and the learning rate's multiplier in each epoch."""
     if callable(schedule):
-        return lambda epoch: positive(schedule(epoch), f"The schedule's multiplier in epoch {epoch}", or_zero=True)
+        return "custom", lambda epoch: positive(schedule(epoch), f"schedule({epoch})", or_zero=True)
     if one_of(schedule, "schedule", ("constant", "cosine")) == "constant":
-        return lambda epoch: 1.0
-    return lambda epoch: (1 + math.cos(math.pi * epoch / epochs)) / 2
+        return "constant", lambda epoch: 1.0
+    return f"cosine over {epochs} epochs", lambda epoch: (1 + math.cos(math.pi * epoch / epochs)) / 2
 
 
 def _check_targets(model: StochasticModule, batches: Batches | None) -> None:

@@ -16,7 +16,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 from torch.overrides import TorchFunctionMode
-from torch.utils._pytree import tree_leaves
+from torch.utils._pytree import tree_leaves, tree_map_only
 
 from misspec.nn._random import borrowed_global_generator
 
@@ -27,6 +27,18 @@ _ROW_BY_ROW = frozenset(
 )
 # These keep rows apart unless their `dim`, at this position, is the batch's.
 _ALONG_A_DIMENSION = {"softmax": 1, "log_softmax": 1, "cat": 1, "squeeze": 1, "unsqueeze": 1, "chunk": 2, "split": 2}
+_RANDOM = (
+    "dropout",
+    "rand",
+    "normal",
+    "uniform",
+    "bernoulli",
+    "multinomial",
+    "poisson",
+    "rrelu",
+    "gumbel",
+    "attention",
+)
 _METADATA = frozenset({"get", "size", "dim", "len", "numel", "is_floating_point", "is_contiguous"})
 _READS_VALUES = frozenset({"bool", "int", "float", "index", "item", "tolist", "numpy", "array", "equal", "allclose"})
 
@@ -62,6 +74,11 @@ def computed_by(rules: Sequence[tuple[nn.Module, Callable[[Tensor], Tensor]]]) -
             del layer.__dict__["forward"]
 
 
+def copied(inputs: Any) -> Any:
+    """A network may change its inputs in place, and the next pass must not see that."""
+    return tree_map_only(Tensor, torch.clone, inputs)
+
+
 def make_plan(
     network: nn.Module,
     linears: Mapping[int, nn.Linear],
@@ -77,7 +94,7 @@ def make_plan(
     watcher = _Watcher(means, [*network.parameters(), *buffers.values()], len(tensors[0]))
     rules = [(layer, partial(watcher.linear, index, layer)) for index, layer in linears.items()]
     with torch.no_grad(), borrowed_global_generator(0, tensors[0].device), computed_by(rules), watcher:
-        outputs = torch.func.functional_call(network, buffers, args, kwargs)
+        outputs = torch.func.functional_call(network, buffers, *copied((args, kwargs)))
     if watcher.branches:
         return Plan()
     exact = {index for index in linears if watcher.calls[index] == 1} - watcher.spoiled
@@ -132,7 +149,7 @@ class _Watcher(TorchFunctionMode):
         noisy = [operand for operand in operands if id(operand) in self.sources]
         if not noisy:
             # Each draw has its own dropout mask, so what lies before the first stochastic layer cannot be shared.
-            self.needs_loop |= "dropout" in name and kwargs.get("training", True)
+            self.needs_loop |= any(word in name for word in _RANDOM) and kwargs.get("training", True)
             return result
         sources = frozenset().union(*(self.sources[id(operand)] for operand in noisy))
         if not _keeps_rows_apart(name, args, kwargs, noisy, result):

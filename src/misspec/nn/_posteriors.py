@@ -196,7 +196,7 @@ def _variance(log_std: Tensor) -> Tensor:
 
 
 def _exp_twice(values: Tensor) -> Tensor:
-    return (values * (2 / math.log(2))).exp2_()  # on a CPU, exp2 is twice as fast as exp
+    return (values + values).exp_()
 
 
 def precise(values: Tensor) -> Tensor:

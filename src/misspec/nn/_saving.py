@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Mapping
+from contextlib import suppress
 from glob import escape
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,7 @@ from torch import Tensor, nn
 
 from misspec._errors import InputError
 from misspec._files import PathLike
-from misspec._store import load_model, save_model, write_record
+from misspec._store import load_model, read_record, save_model, write_record
 from misspec.nn._architectures import build
 from misspec.nn._convert import stochastic
 from misspec.nn._model import StochasticModule
@@ -66,9 +67,12 @@ def read(folder: PathLike, module: nn.Module | None = None) -> tuple[StochasticM
 
 
 def restore_record(folder: PathLike) -> None:
-    """A run that was stopped between its two files is whole, but lacks the JSON for people to read."""
-    if not (record := Path(folder) / "record.json").exists():
-        write_record(record, load_model(folder, kind=_KIND, version=_VERSION)[1], kind=_KIND, version=_VERSION)
+    """A run that was stopped between its two files is whole, but the JSON for people is absent, or an earlier run's."""
+    record, fields = Path(folder) / "record.json", load_model(folder, kind=_KIND, version=_VERSION)[1]
+    with suppress(InputError):
+        if read_record(record, kind=_KIND, version=_VERSION) == fields:
+            return
+    write_record(record, fields, kind=_KIND, version=_VERSION)
 
 
 def load_state(model: StochasticModule, tensors: Mapping[str, Tensor], source: object) -> None:

@@ -49,12 +49,14 @@ def train(
     folder, recipe = Path(folder), recipe or Recipe()
     _check(dataset, recipe)
     digests = {name: getattr(dataset, name).digest() for name in _SPLITS}
+    identity = hashlib.sha256(json_text([recipe.model_dump(), digests]).encode()).hexdigest()[:_IDENTITY_LENGTH]
+    others = [path for path in (folder / CHECKPOINTS).glob(_CHECKPOINT_FILES) if not path.name.startswith(identity)]
     if holds_model(folder) and not overwrite:
         run = _finished(folder, recipe, digests)
         _saving.restore_record(folder)
+        if not others:
+            _clear(folder)
         return run
-    identity = hashlib.sha256(json_text([recipe.model_dump(), digests]).encode()).hexdigest()[:_IDENTITY_LENGTH]
-    others = [path for path in (folder / CHECKPOINTS).glob(_CHECKPOINT_FILES) if not path.name.startswith(identity)]
     if others and not overwrite:
         raise InputError(
             f"{folder} holds an unfinished run with other settings or data. Repeat its own command to resume it, "
@@ -109,9 +111,9 @@ def _check(dataset: Dataset, recipe: Recipe) -> None:
 
 def _clear(folder: Path) -> None:
     """Remove checkpoints, and what a killed run left half written. The folder may hold other files of the user's."""
-    own = [_CHECKPOINT_FILES, ".*.partial.*"]
-    for path in [path for pattern in own for path in (folder / CHECKPOINTS).glob(pattern)]:
-        path.unlink()
+    own = [f"{CHECKPOINTS}/{_CHECKPOINT_FILES}", f"{CHECKPOINTS}/.*.partial.*", ".*.partial.*"]
+    for path in [path for pattern in own for path in folder.glob(pattern)]:
+        path.unlink(missing_ok=True)
     with suppress(OSError):
         (folder / CHECKPOINTS).rmdir()
 

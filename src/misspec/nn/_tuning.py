@@ -6,15 +6,18 @@ from collections.abc import Callable
 LADDER = (3.0, 1.0, 0.3, 0.1, 0.03, 0.01, 0.003, 0.001)
 _START = LADDER.index(0.1)
 _FEWEST_EPOCHS = 20
+_NEGLIGIBLE_NATS = 0.005
 
 
 def search_kl_weight(validation_nll: Callable[[float], float]) -> dict[float, float]:
-    """Walk the ladder from 0.1 until both neighbours of the best λ are worse. Returns the NLL of each λ tried."""
+    """Walk the ladder from 0.1 until both neighbours of the best λ are worse, or until three were tried and the best
+    two hardly differ. Returns the NLL of each λ tried."""
     tried = {_START: validation_nll(LADDER[_START])}
     while True:
-        best = min(tried, key=tried.__getitem__)
+        best, *others = sorted(tried, key=tried.__getitem__)
+        level = len(others) >= 2 and tried[others[0]] - tried[best] < _NEGLIGIBLE_NATS
         untried = [rung for rung in (best + 1, best - 1) if 0 <= rung < len(LADDER) and rung not in tried]
-        if not untried:
+        if level or not untried:
             return {LADDER[rung]: tried[rung] for rung in sorted(tried)}
         tried[untried[0]] = validation_nll(LADDER[untried[0]])
 
