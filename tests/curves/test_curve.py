@@ -8,7 +8,7 @@ from scipy import optimize, stats
 import misspec
 from misspec import InputError, MisspecWarning
 from misspec.curves import Curve
-from misspec.curves._curve import with_error
+from misspec.curves._fit import with_error
 
 X = np.linspace(0, 10, 60)
 NOISE = np.random.default_rng(0).standard_normal(X.size)

@@ -1,7 +1,8 @@
 """Formulas and Python functions, fitted to a table by maximum likelihood and scored on rows they did not see."""
 
-from misspec.curves._curve import Curve, Fit
+from misspec.curves._curve import Curve
 from misspec.curves._file import fit_file
+from misspec.curves._fit import Fit
 from misspec.curves._fits import Fits, fit
 from misspec.curves._replicate import Variation
 

@@ -13,7 +13,8 @@ import misspec.selection
 from misspec._checks import Floats, Seed, integer, one_of
 from misspec._errors import InputError, warn
 from misspec._progress import printable, progress
-from misspec.curves._curve import Curve, Fit, fit_all_rows
+from misspec.curves._curve import Curve
+from misspec.curves._fit import Fit, fit_all_rows
 from misspec.curves._held_out import SPLITS, Folds, HeldOut, hold_out, make_folds
 from misspec.curves._noise import Poisson
 from misspec.curves._replicate import Design, Replicator, Variation

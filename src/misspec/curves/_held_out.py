@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 
 from misspec._checks import Floats, Seed
 from misspec._errors import InputError
-from misspec.curves._curve import Model
 from misspec.curves._descent import Mask
+from misspec.curves._model import Model
 from misspec.curves._rows import Rows, with_outcomes
 from misspec.curves._search import partial_fits
 

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from misspec.curves import Fit, Fits
-from misspec.curves._curve import with_error
+from misspec.curves._fit import with_error
 from misspec.plot._curves import MOST_PANELS, fits, residuals
 from misspec.report._page import Page, Picture, Section
 
