@@ -111,6 +111,18 @@ def test_a_dask_cluster_with_threads_gives_the_same_figures(study_file, tmp_path
     assert figures(study.load(tmp_path / "far")) == figures(study.run(path, tmp_path / "near"))
 
 
+@pytest.mark.parametrize(("threads", "expected"), [(None, 1), (2, 2)])
+def test_the_file_and_not_the_process_decides_the_threads(study_file, tmp_path, monkeypatch, threads, expected):
+    used, train, own = [], nn.train, torch.get_num_threads()
+    monkeypatch.setattr(nn, "train", lambda *given: used.append(torch.get_num_threads()) or train(*given))
+    torch.set_num_threads(3)
+    try:
+        study.run(study_file(objective="'ml'", threads=threads), tmp_path / "out")
+        assert (used, torch.get_num_threads()) == ([expected], 3)
+    finally:
+        torch.set_num_threads(own)
+
+
 def test_one_diverging_run_does_not_end_the_study(study_file, tmp_path):
     result = study.run(study_file(learning_rate="[1e30, 0.01]", objective="'ml'"), tmp_path / "out")
     assert result.runs.setting.tolist() == ["stripes, mlp, learning_rate = 0.01, λ = 0.1"]
@@ -183,7 +195,7 @@ def test_another_programs_study_json_is_not_overwritten(study_file, tmp_path):
 
 def test_a_study_file_of_format_1_is_read():
     header, settings = read_plan(FIXTURE / "study.toml", {})
-    assert (header.seeds, header.test, header.c) == (2, "rank-sum", 0.25)
+    assert (header.seeds, header.test, header.c, header.threads) == (2, "rank-sum", 0.25, 2)
     table = str(FIXTURE.resolve() / "tables" / "yield.csv")
     found = [(each.source.source, each.recipe.kl_weight, each.options.attack) for each in settings]
     assert found == [*itertools.product(["digits", table], [1, 0.1], [False]), ("digits", None, True)]

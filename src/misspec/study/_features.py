@@ -12,17 +12,20 @@ from misspec import data
 from misspec._jobs import run_jobs
 from misspec.data._disk import chunks
 from misspec.data._features import _BLOCK
+from misspec.study._threads import alone_on
 
 
-def compute_features(source: Mapping[str, Any], backbone: str, n_jobs: int | None) -> None:
+def compute_features(source: Mapping[str, Any], backbone: str, threads: int, n_jobs: int | None) -> None:
     """One job for each block of the cache. Left to the runs, all workers would compute the same blocks side by side."""
     dataset = data.load(**source)
     splits = [split.inputs for split in (dataset.train, dataset.validation, dataset.test)]
     blocks = (block for images in splits for _, block in chunks(images, _BLOCK))
     total = sum(math.ceil(len(images) / _BLOCK) for images in splits)
-    for _ in run_jobs(partial(_store, backbone), blocks, n_jobs=n_jobs, description="Image features", total=total):
+    work = partial(_store, backbone, threads)
+    for _ in run_jobs(work, blocks, n_jobs=n_jobs, description="Image features", total=total):
         pass
 
 
-def _store(backbone: str, block: NDArray[np.uint8]) -> None:
-    data.image_features(block, model=backbone)
+def _store(backbone: str, threads: int, block: NDArray[np.uint8]) -> None:
+    with alone_on(threads):
+        data.image_features(block, model=backbone)

@@ -31,6 +31,7 @@ class Header(BaseModel):
     seeds: Annotated[int, Field(ge=1, le=MAX_RUNS, strict=True)] = 10
     test: Literal["signed-rank", "rank-sum"] = "signed-rank"
     c: Annotated[float, Field(gt=0, allow_inf_nan=False)] = 0.5
+    threads: Annotated[int, Field(ge=1, le=1024, strict=True)] = 1
     variants: Annotated[list[dict[str, Any]], Field(min_length=1)] = [{}]
 
 

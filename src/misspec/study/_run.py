@@ -1,10 +1,10 @@
 """Carry out a study: train and measure whatever its folder still lacks."""
 
 import os
-import threading
 import warnings
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -20,9 +20,7 @@ from misspec.study import _folder
 from misspec.study._measures import Examiner, Options, open_run
 from misspec.study._plan import Setting, Source, names, read_plan
 from misspec.study._study import Study, gather
-
-# Attacks seed PyTorch's global generator, so two trials in the threads of one worker would disturb each other.
-_one_trial_at_a_time = threading.Lock()
+from misspec.study._threads import alone_on
 
 
 def run(
@@ -48,7 +46,8 @@ def run(
     first_seed
         The seeds count up from this one. A seed gives every objective the same initial weights.
     n_jobs
-        Runs at a time, through joblib. The workers of a cluster must see the data and ``folder`` at the same paths.
+        Runs at a time, through joblib, each on the file's ``threads``: by default one. The workers of a cluster must
+        see the data and ``folder`` at the same paths.
     """
     given = {"data": data and os.fspath(data), "seeds": seeds, "epochs": epochs, "examples": examples}
     header, settings = read_plan(Path(file), {key: value for key, value in given.items() if value is not None})
@@ -78,8 +77,9 @@ def run(
 
     # Seed by seed, so that a study that is stopped early has the same seeds everywhere.
     waiting = sorted({trial.folder: trial for trial in trials if trial.missing()}.values(), key=lambda t: t.recipe.seed)
-    _share_features(waiting, n_jobs)
-    outcomes = run_jobs(_complete, waiting, n_jobs=n_jobs, description="Runs", total=len(waiting), ordered=False)
+    _share_features(waiting, header.threads, n_jobs)
+    work = partial(_complete, header.threads)
+    outcomes = run_jobs(work, waiting, n_jobs=n_jobs, description="Runs", total=len(waiting), ordered=False)
     failures = sorted(failure for failure in outcomes if failure)
     study = gather(Path(folder))
     return replace(study, warnings=warn([*failures, *study.warnings]))
@@ -151,18 +151,18 @@ class _Trial:
         return [name for name in self.records if not (self.folder / name).exists()]
 
 
-def _share_features(trials: list[_Trial], n_jobs: int | None) -> None:
+def _share_features(trials: list[_Trial], threads: int, n_jobs: int | None) -> None:
     needed = {(_folder.digest(t.data), t.recipe.backbone): t for t in trials if t.recipe.architecture == "dinov2"}
     for trial in needed.values():
         from misspec.study._features import compute_features
 
         with _quietly():
-            compute_features(trial.data, trial.recipe.backbone, n_jobs)
+            compute_features(trial.data, trial.recipe.backbone, threads, n_jobs)
 
 
-def _complete(trial: _Trial) -> str | None:
+def _complete(threads: int, trial: _Trial) -> str | None:
     """Finish one trial, or say why its training failed."""
-    with _one_trial_at_a_time, _quietly():
+    with alone_on(threads), _quietly():
         dataset = datasets.load(**trial.data)
         try:
             nn.train(dataset, trial.folder, trial.recipe)
