@@ -168,6 +168,21 @@ def test_a_python_function_sees_scalars_and_fits_as_its_formula_does():
     assert ours.parameters == pytest.approx(text.parameters, rel=1e-6)
 
 
+def test_a_search_may_leave_a_function_s_domain_but_its_faults_show():
+    fit = Curve(lambda x, d: math.sqrt(d) * x, y="y", start={"d": 3}).fit(LINE, rng=0)
+    assert fit.parameters["d"] == pytest.approx((X @ LINE["y"] / (X @ X)) ** 2)
+    with pytest.raises(ValueError, match="could not be broadcast"):
+        Curve(lambda x, d: d * x + x[1:], y="y", start={"d": 3}).fit(LINE, rng=0)
+
+
+@pytest.mark.parametrize("column", ["self", 1])
+def test_any_column_can_be_simulated(column):
+    table = pd.DataFrame({"x": X, column: LINE["y"]})
+    simulated = Curve("a * x + b", y=str(column), start=AB).fit(table, restarts=0).simulate(table, rng=0)
+    assert list(simulated) == list(table)
+    assert (simulated[column] != table[column]).all()
+
+
 def test_the_fittable_methods():
     priors = {"a": "Log-Uniform(0.1, 10)", "b": stats.norm(), "sigma": "uniform(1, 5)"}
     table = pd.DataFrame({"X (s)": X, "Y": LINE["y"]})
@@ -194,6 +209,7 @@ def test_the_fittable_methods():
         ("a * x + b", {"start": {**AB, "x": 1}}, "both a column and a parameter"),
         ("a * x + b", {"start": {"a": 1, "b": math.nan}}, "start, 'b'"),
         ("a * x + b", {"constants": {"b": 1}}, "both start and constants"),
+        ("a * x + b", {"constants": {"sigma": 1}}, "does not fix the width"),
         ("a * x + b", {"bounds": {"a": (2, 3)}}, "outside its bounds"),
         ("a * x + b", {"bounds": {"a": (3, 2)}}, "a low and a higher"),
         ("a * x + b", {"bounds": {"c": (0, 1)}}, "not among the parameters"),

@@ -44,6 +44,17 @@ def test_settings_replace_those_of_the_file():
     assert list(fits.groups[::10]) == ["A", "B", "C"]
 
 
+def test_a_shared_constant_serves_the_models_that_use_it_and_do_not_fit_it():
+    models = {"free": {"formula": "r * time + b", "start": {"b": 1}}, "held": {"formula": "r * time + b"}}
+    models["logistic"] = {"formula": "K / (1 + exp(-r * (time - sigma)))"}
+    fits = fit_file(FIXTURE / "models.toml", models=models, constants={"b": 0, "sigma": 8}, sigma="fitted", restarts=0)
+    assert [list(fit.parameters) for fit in fits.models.values()] == [
+        ["r", "b", "sigma"],
+        ["r", "sigma"],
+        ["K", "r", "noise_sigma"],
+    ]
+
+
 def test_a_windows_path_is_relative_to_the_file(edited):
     path = edited('"growth.csv"', r"'raw\growth.csv'")
     (path.parent / "raw").mkdir()
@@ -69,6 +80,9 @@ def test_sigma_is_not_handed_to_a_noise_model_with_other_units(edited):
         ('"cell density"', '"cell densty"', "Did you mean 'Cell density'"),
         ("(time - half)", "(tiem - half)", "Model 'logistic': 'tiem' is neither"),
         ("r = 1 }", "r = 1, q = 2 }", "start names 'q', which is no model's parameter"),
+        ("folds = 5", "constants = { half = 8 }", "'half', which no model holds fixed. Take it out of start"),
+        ("folds = 5", "constants = { ofset = 1 }", "no model holds fixed. Did you mean 'offset'"),
+        ("offset = 0", "offset = 0, ofset = 1", "Model 'line': constants names 'ofset', which the model does not use"),
         ("half = 5", "half = true", "models.logistic.start.half: expected a number"),
         ("c = 0.25", "c = 'high'", 'a number or "auto"'),
         ("c = 0.25", "c = -1", "c must be"),

@@ -97,6 +97,7 @@ def test_a_narrow_density_against_counts_is_doubted():
         (MODELS, TABLE, {"folds": 1}, "folds must be"),
         (MODELS, TABLE.assign(subject="a"), {"groups": "subject"}, "only one group"),
         (MODELS, TABLE, {"test": TABLE[["y"]]}, "Model 'line': 'x' is neither"),
+        (MODELS, {"x": X, "y (V)": X}, {"test": {"x": X, "y (mV)": X}}, r"no column 'y \(V\)'"),
         (
             {"line": Curve("a * x + b", y="y", start={"a": 0, "b": 9}, noise="poisson")},
             {"x": [1, 2, 3, 4, 50], "y": [40, 30, 20, 10, 1]},

@@ -106,6 +106,18 @@ def test_the_fingerprint_follows_the_problem_and_not_the_seed():
     assert len({fingerprint(), *others}) == 7
 
 
+def test_a_checkpoint_also_follows_the_caller_s_own_fingerprint(fits, tmp_path):
+    options = {"c": [1], "n_experiments": 1, "checkpoint": tmp_path}
+    fits.calibrate(fingerprint="v1", **options)
+    with pytest.raises(InputError, match="other models or data"):
+        fits.calibrate(fingerprint="v2", **options)
+
+
+def test_one_model_is_refused_before_any_experiment():
+    with pytest.raises(InputError, match=r"^A comparison takes from 2"):
+        fit({"line": MODELS["line"]}, TABLE, restarts=0).calibrate()
+
+
 @pytest.mark.parametrize(
     ("changes", "message"),
     [

@@ -191,6 +191,10 @@ def _curves(problem: _Problem) -> dict[str, Curve]:
     for setting in _SHARED_BY_NAME:
         for name in getattr(problem, setting).keys() - parameters:
             raise InputError(f"{setting} names {name!r}, which is no model's parameter.{suggestion(name, parameters)}")
+    fixed = {name for curve in curves.values() for name in curve.constants}
+    for name in problem.constants.keys() - fixed:
+        advice = " Take it out of start, or give it as sigma if it is the noise's width." if name in parameters else ""
+        raise InputError(f"constants names {name!r}, which no model holds fixed.{advice or suggestion(name, fixed)}")
     return curves
 
 
@@ -205,16 +209,18 @@ def _curve(problem: _Problem, own: _Model) -> Curve:
     if isinstance(sigma, str):
         names |= set(Formula(sigma, "sigma").names) - {"mean"}
     start = {name: value for name, value in problem.start.items() if name in names - own.constants.keys()} | own.start
-    constants = {name: value for name, value in problem.constants.items() if name not in own.start} | own.constants
+    constants = {name: value for name, value in problem.constants.items() if name in names - own.start.keys()}
     curve = Curve(
         own.formula,
         y=problem.y,
         start=start,
-        constants=constants,
+        constants=constants | own.constants,
         noise=noise,
         sigma=sigma,
         **problem.given("df") | own.given("df"),
     )
+    for name in own.constants.keys() - names:
+        raise InputError(f"constants names {name!r}, which the model does not use.{suggestion(name, names)}")
     shared = {
         setting: {k: v for k, v in getattr(problem, setting).items() if k in curve._model.all_names}
         | getattr(own, setting)

@@ -20,7 +20,7 @@ from misspec.curves._noise import Poisson
 from misspec.curves._replicate import Design, Replicator, Variation
 from misspec.curves._rows import Table, about, as_frame, place
 from misspec.data._columns import find_column, finite_column, label_column
-from misspec.selection._losses import MAX_MODELS, child_seed, draw_entropy
+from misspec.selection._losses import MAX_MODELS, by_name, child_seed, draw_entropy
 
 if TYPE_CHECKING:
     from misspec.selection import Calibration, Comparison, Criteria
@@ -93,12 +93,11 @@ class Fits:
 
         ``variation`` and ``options`` come before the file's ``[calibration]`` table.
         """
-        replicator = Replicator(self.models, self._design, variation or self._defaults.variation)
+        replicator = Replicator(by_name(self.models), self._design, variation or self._defaults.variation)
         shared = {key: value for key, value in self._defaults.compare.items() if key in ("threshold", "process")}
         options = shared | dict(self._defaults.calibrate) | options
-        return misspec.selection.calibrate(
-            {"replications": replicator}, fingerprint=replicator.fingerprint(), rng=rng, **options
-        )
+        options["fingerprint"] = f"{replicator.fingerprint()}{options.get('fingerprint', '')}"
+        return misspec.selection.calibrate({"replications": replicator}, rng=rng, **options)
 
     def criteria(self, *, rng: Seed = None, **options: Any) -> "Criteria":
         """The classical criteria of `misspec.criteria`, to which ``options`` go."""
@@ -186,6 +185,10 @@ def fit(
             rows[name] = curve._model.rows(table)
             if test is not None:
                 rows[name] = rows[name].followed_by(curve._model.rows(scored))
+
+    # The models' names ignore units, so they alone would take a test table in mV for one in V.
+    for column in sorted(inputs | outcomes, key=str):
+        find_column(scored, column)
 
     if x is None:
         shaping = {find_column(table, n) for c in curves.values() for n in c._model.inputs if n in c._model.mean.names}

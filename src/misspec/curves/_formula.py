@@ -232,21 +232,23 @@ class Function:
         """As a formula does; but the function sees one set of parameters at a time, each a scalar."""
         used = {name: values[name] for name in self.names}
         batches = {name: value for name, value in used.items() if np.ndim(value) == 2}
+        # The math module raises where NumPy gives infinity or NaN. A ValueError is excused only among the trial
+        # values of a search, so that a fault in the function still shows at the starting values.
         if not batches:
-            return self._once(used)
+            return self._once(used, impossible=(ArithmeticError,))
         results = []
         for members in zip(*batches.values(), strict=True):
             one = {
                 name: member[0] if member.size == 1 else member for name, member in zip(batches, members, strict=True)
             }
-            results.append(self._once(used | one))
+            results.append(self._once(used | one, impossible=(ArithmeticError, ValueError)))
         return np.reshape(results, (len(results), -1))
 
-    def _once(self, arguments: Mapping[str, Any]) -> Floats:
+    def _once(self, arguments: Mapping[str, Any], *, impossible: tuple[type[Exception], ...]) -> Floats:
         n_rows = max((np.size(value) for value in arguments.values()), default=1)
         try:
             result = np.asarray(self._function(**arguments))
-        except ArithmeticError:  # The math module raises where NumPy gives infinity.
+        except impossible:
             return np.full(n_rows, np.nan)
         if result.dtype.kind not in "fiub" or result.shape not in ((), (1,), (n_rows,)):
             raise InputError(

@@ -47,6 +47,11 @@ class Model:
         self.fitted_sigma = None
         if self.sigma is None and self.noise.has_sigma:
             self.fitted_sigma = "noise_sigma" if "sigma" in used else "sigma"
+            if self.fitted_sigma in self.constants:
+                raise InputError(
+                    f"constants names {self.fitted_sigma!r}, which does not fix the width of the noise. "
+                    "Give that as the setting sigma."
+                )
         self.names = tuple(name for name in start if name != self.fitted_sigma)
         self.all_names = self.names + ((self.fitted_sigma,) if self.fitted_sigma else ())
         if len(self.names) > MAX_PARAMETERS:
@@ -154,5 +159,5 @@ def _interval(name: str, given: Any) -> tuple[float, float]:
             return low, high
     raise InputError(
         f"The bounds of {name!r} must be a low and a higher number, as in [0, inf], not {given!r}. "
-        "To hold a value fixed, put it in constants."
+        "To hold a value fixed, put it in constants; or in sigma, if it is the width of the noise."
     )

@@ -102,7 +102,9 @@ def _is_clean(column: object) -> bool:
 def with_outcomes(data: Table, y: str, outcomes: Floats) -> Table:
     """A copy of ``data``, of the same kind, with other outcomes."""
     column = y if y in data else match_column(as_frame(data), y) or y
-    return data.assign(**{column: outcomes}) if isinstance(data, pd.DataFrame) else {**data, column: outcomes}
+    changed = data.copy() if isinstance(data, pd.DataFrame) else dict(data)
+    changed[column] = outcomes
+    return changed
 
 
 def place(table: pd.DataFrame, position: int) -> str:
