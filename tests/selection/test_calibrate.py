@@ -14,6 +14,7 @@ from scipy import stats
 from misspec import InputError, Losses, MisspecWarning, Replication, calibrate
 from misspec._files import json_text
 from misspec._jobs import cluster
+from misspec.selection._calibration import choose
 from misspec.selection._reliability import curve, upper_bound
 
 QUICK = {"c": [0.25, 1], "n_paths": 64}
@@ -79,6 +80,24 @@ def test_a_small_run_cannot_pass_and_says_that_more_would_help():
     result = calibrate(drifting(), n_experiments=20, rng=0, **QUICK)
     assert result.c is None
     assert "More experiments could help" in str(result)
+
+
+@pytest.mark.parametrize(
+    ("wrong", "experiments", "advice"),
+    [
+        (0, 20, "At this rate, 64 would do."),
+        (5, 100, "The rate would have to fall."),
+        (2, 20, "The rate would have to fall."),
+        (10, 100, "unlikely to help"),
+    ],
+)
+def test_more_experiments_are_advised_unless_the_error_rate_is_significantly_too_high(wrong, experiments, advice):
+    row = {"experiments": experiments, "wrong_experiments": wrong / experiments, "overconfident_bins": 0}
+    index = pd.MultiIndex.from_tuples([("any", 0.5)], names=["distribution", "c"])
+    chosen, reason = choose(pd.DataFrame(row | {"qualifies": False}, index), 0.95)
+    assert chosen is None
+    assert advice in reason
+    assert ("unlikely" in reason) == (stats.binomtest(wrong, experiments, 0.05, alternative="greater").pvalue < 0.05)
 
 
 def test_a_calibrated_curve_passes_and_an_overconfident_one_does_not():

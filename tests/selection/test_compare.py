@@ -270,6 +270,8 @@ def test_sensitivity_agrees_with_comparing_again():
     assert compare(models, c=high * 4, rng=1).rejected == []
     assert scan.ranges["a"] == scan.ranges["c"] == []
     assert "b: rejected for c from 0.003906 to" in str(scan)
+    with pytest.raises(InputError, match="list of the values"):
+        compare(models, n_paths=8).sensitivity(0.5)
 
 
 def test_names_cannot_steer_the_terminal():

@@ -10,16 +10,15 @@ from misspec._errors import InputError, warn
 from misspec._files import PathLike
 from misspec._jobs import run_jobs
 from misspec.emd._grid import PROCESSES
-from misspec.emd._process import checked_c, checked_paths
-from misspec.selection._calibration import Calibration, choose, doubts_about
+from misspec.emd._process import checked_paths
+from misspec.selection._calibration import MAX_EXPERIMENTS, Calibration, choose, doubts_about
 from misspec.selection._checkpoint import Checkpoint
 from misspec.selection._experiment import Experiment, Failure, Outcome, Plan, run_experiment
 from misspec.selection._losses import draw_entropy
 from misspec.selection._reliability import Tally, tables
-from misspec.selection._rule import checked_threshold
+from misspec.selection._rule import checked_c_values, checked_threshold
 
 _DEFAULT_C = tuple(2.0**power for power in range(-4, 5))
-_MAX_EXPERIMENTS = 10**6
 
 
 def calibrate(
@@ -63,9 +62,8 @@ def calibrate(
     A `Calibration`, whose ``c`` is ``None`` if no value qualifies.
     """
     experiments = _by_name(experiment)
-    if not isinstance(c, Iterable) or not (values := tuple(sorted(set(map(checked_c, c))))):
-        raise InputError(f"c must be a list of the values to try, such as [0.25, 0.5, 1], not {c!r}.")
-    n_experiments = integer(n_experiments, "n_experiments", maximum=_MAX_EXPERIMENTS)
+    values = checked_c_values(c)
+    n_experiments = integer(n_experiments, "n_experiments", maximum=MAX_EXPERIMENTS)
     one_of(process, "process", PROCESSES)
     plan = Plan(values, checked_threshold(threshold), process, checked_paths(n_paths), draw_entropy(rng))
 

@@ -12,6 +12,7 @@ from misspec.selection._experiment import Failure
 from misspec.selection._reliability import LEVEL, upper_bound
 from misspec.selection._sensitivity import c_text
 
+MAX_EXPERIMENTS = 10**6
 _FAILURES_SHOWN = 3
 
 
@@ -95,7 +96,10 @@ def choose(table: pd.DataFrame, threshold: float) -> tuple[float | None, str]:
             + (" No smaller value was tried; one might qualify too." if c == worst.index[0] else "")
         )
 
-    hopeful = worst[(worst["overconfident_bins"] == 0) & (worst["wrong_experiments"] < allowed)]
+    # A share that is not significantly above the allowed one may be bad luck.
+    right = (1 - table["wrong_experiments"]) * table["experiments"]
+    plausible = 1 - upper_bound(right, table["experiments"], LEVEL) < allowed
+    hopeful = worst[((table["overconfident_bins"] == 0) & plausible).groupby("c").all()]
     if hopeful.empty:
         return None, (
             "Every value tried is significantly overconfident or rejects wrongly too often, so more experiments are "
@@ -103,11 +107,12 @@ def choose(table: pd.DataFrame, threshold: float) -> tuple[float | None, str]:
         )
     c = float(hopeful["wrong_experiments"].idxmin())
     share, needed = hopeful.loc[c, "wrong_experiments"], 16
-    while upper_bound(share * needed, needed, LEVEL) >= allowed:
+    while needed <= MAX_EXPERIMENTS and upper_bound(share * needed, needed, LEVEL) >= allowed:
         needed *= 2
+    outlook = f"At this rate, {needed:,} would do." if needed <= MAX_EXPERIMENTS else "The rate would have to fall."
     return None, (
         f"More experiments could help: at c = {c_text(c)}, {share:.1%} of experiments reject wrongly, but there are "
-        f"too few to bound that share below {100 * allowed:g}%. At this rate, {needed:,} would do."
+        f"too few to bound that share below {100 * allowed:g}%. {outlook}"
     )
 
 

@@ -1,6 +1,6 @@
 """The rejection rule: a model goes when a rival beats it across replications, and by more than sampling error."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,7 +10,7 @@ from misspec._checks import Floats, positive
 from misspec._errors import InputError
 from misspec._progress import progress
 from misspec.emd._grid import Grid
-from misspec.emd._process import Process
+from misspec.emd._process import Process, checked_c
 from misspec.selection._losses import Scored, child_seed
 from misspec.selection._signflip import holm, sign_flip_p
 
@@ -37,6 +37,13 @@ def checked_threshold(threshold: object) -> float:
     if not 0.5 < value < 1:
         raise InputError(f"threshold must lie between 0.5 and 1, as 0.95 does, not {threshold!r}.")
     return value
+
+
+def checked_c_values(c: object) -> tuple[float, ...]:
+    """Distinct, and in rising order."""
+    if not isinstance(c, Iterable) or not (values := tuple(sorted(set(map(checked_c, c))))):
+        raise InputError(f"c must be a list of the values to try, such as [0.25, 0.5, 1], not {c!r}.")
+    return values
 
 
 def paired_tests(scored: Scored) -> PairedTests:

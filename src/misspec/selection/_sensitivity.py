@@ -12,8 +12,7 @@ from misspec._checks import Floats
 from misspec._progress import printable, progress
 from misspec.emd._grid import Grid
 from misspec.emd._probability import win_probabilities
-from misspec.emd._process import checked_c
-from misspec.selection._rule import PairedTests, draw_risks
+from misspec.selection._rule import PairedTests, checked_c_values, draw_risks
 
 _SCAN = tuple(2.0**power for power in range(-8, 9))
 _SCAN_PATHS = 2048
@@ -62,7 +61,7 @@ class Sensitivity:
 
 
 def scan(evidence: Evidence, order: Sequence[str], values: Iterable[float] | None) -> Sensitivity:
-    tried = sorted({evidence.c, *map(checked_c, _SCAN if values is None else values)})
+    tried = sorted({evidence.c, *checked_c_values(_SCAN if values is None else values)})
     significant = evidence.tests.significant(evidence.threshold)
     strongest = np.full((len(tried), len(order)), np.nan)
     with progress("Varying c", len(tried)) as advance:
