@@ -36,6 +36,11 @@ def test_options_come_before_the_file(cli):
     assert any("half ended on its bound" in warning for warning in result["warnings"])
 
 
+@pytest.mark.parametrize("order", ["logistic.K=0:9,K=0:20", "K=0:20,logistic.K=0:9"])
+def test_a_value_for_one_model_comes_before_one_for_all(cli, order):
+    assert cli("compare", MODELS, "--bounds", order, "--json").json["fits"]["logistic"]["parameters"]["K"] == 9
+
+
 def test_criteria_and_sensitivity_follow_the_verdict(cli):
     result = cli("compare", MODELS, "--criteria", "--sensitivity")
     assert result.out.startswith("Keep logistic. Reject line.")
@@ -73,9 +78,9 @@ def test_tables_of_losses_give_the_verdict_of_the_library(cli, tmp_path):
         tmp_path / "seen.csv", np.c_[observed, np.arange(4200) // 140], delimiter=",", header="a,b,block", comments=""
     )
     np.savetxt(tmp_path / "made.tsv", simulated[:, ::-1], delimiter="\t", header="b\ta", comments="")
-    result = cli(
-        "compare", tmp_path / "seen.csv", "--simulated", tmp_path / "made.tsv", "--groups", "block", "--json"
-    ).json
+    files = [tmp_path / "seen.csv", "--simulated", tmp_path / "made.tsv"]
+    result = cli("compare", *files, "--groups", "block", "--criteria", "--json").json
+    assert result["criteria"]["models"]["b"]["elpd_held_out"] == pytest.approx(-observed[:, 1].sum())
     losses = {name: misspec.Losses(observed[:, i], simulated[:, i]) for i, name in enumerate("ab")}
     expected = misspec.compare(losses, groups=np.arange(4200) // 140, rng=0)
     assert (result["rejected"], result["n_groups"]) == (["b"], 30)
@@ -84,9 +89,26 @@ def test_tables_of_losses_give_the_verdict_of_the_library(cli, tmp_path):
 
 def test_posterior_files_give_the_criteria_or_say_what_the_verdict_needs(cli, shared):
     files = sorted((shared / "data/arviz").glob("*.nc"))
-    assert "criteria" in cli("compare", *files, "--criteria", "--json").json
+    result = cli("compare", *files, "--criteria", "--json")
+    assert "criteria" in result.json
+    assert "There is no verdict" in result.err
     refusal = cli("compare", *files)
     assert (refusal.code, "replicated" in refusal.err) == (2, True)
+
+
+def test_posterior_files_take_their_unit_and_may_be_held_out(cli, tmp_path):
+    # Draws, then the observed and the replicated data, then 20 trials of 3 values.
+    draws = -np.random.default_rng(0).exponential(size=(50, 2, 20, 3))
+    names = [f"{name}.{i + 1}.{j + 1}" for name in ("log_lik", "log_lik_rep") for i, j in np.ndindex(20, 3)]
+    files = [tmp_path / "good.csv", tmp_path / "poor.csv"]
+    for shift, file in enumerate(files):
+        rows = np.c_[np.zeros(50), draws.reshape(50, -1) - shift]
+        np.savetxt(file, rows, delimiter=",", header=",".join(["lp__", *names]), comments="")
+    result = cli("compare", *files, "--unit", 2, "--held-out", "--json").json
+    assert result["n_observations"] == 20
+    expected = -np.log(np.exp(draws[:, 0].sum(axis=-1)).mean(axis=0)).mean()
+    assert result["models"]["good"]["risk"] == pytest.approx(expected)
+    assert cli("compare", *files, "--unit", "2,3", "--json").json["n_observations"] == 60
 
 
 @pytest.mark.parametrize(
@@ -99,6 +121,7 @@ def test_posterior_files_give_the_criteria_or_say_what_the_verdict_needs(cli, sh
         ([GROWTH, *LOGISTIC, "--y", "cell density"], "from 2 to"),
         ([GROWTH, "--simulated", GROWTH, "--c", "auto"], "--c auto cannot be used with tables of losses"),
         ([GROWTH.parent, ROOT, "--y", "a"], "--y cannot be used with run folders"),
+        ([MODELS, "--held-out"], "--held-out cannot be used with formulas"),
         ([MODELS, "--jobs", "2"], "Add --c auto"),
         ([MODELS, "--c", "high"], "--c: 'high' is not a number"),
         ([MODELS, "--start", "K"], "as in --start T=3"),

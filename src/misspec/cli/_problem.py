@@ -67,7 +67,8 @@ def with_options(fields: Mapping[str, Any], options: Mapping[str, Any]) -> dict[
             else:
                 fields[option] = text
     for option, (setting, _) in _BY_PARAMETER.items():
-        for key, value in _assignments(option, options.pop(option, ())):
+        # Values for all models go first, so that they never displace one given for a single model.
+        for key, value in sorted(_assignments(option, options.pop(option, ())), key=lambda pair: "." in pair[0]):
             name, _, parameter = key.rpartition(".")
             if name in models:
                 _section(_section(models, name), setting)[parameter] = value

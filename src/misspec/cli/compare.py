@@ -7,7 +7,16 @@ from typing import Annotated, Any
 import typer
 
 from misspec._errors import InputError
-from misspec.cli._common import JobsOption, JsonOption, ReportOption, SchedulerOption, SeedOption, show, write_report
+from misspec.cli._common import (
+    JobsOption,
+    JsonOption,
+    ReportOption,
+    SchedulerOption,
+    SeedOption,
+    note,
+    show,
+    write_report,
+)
 from misspec.cli._problem import (
     CheckpointOption,
     ExperimentsOption,
@@ -50,6 +59,10 @@ def command(
     simulated: Annotated[Path | None, _option("FILE", "The losses of data that the models simulated.")] = None,
     variable: Annotated[Text, _option("NAME", "The log likelihood in posterior files.")] = None,
     replicated: Annotated[Text, _option("NAME", "The log likelihood of replicated data in posterior files.")] = None,
+    unit: Annotated[Text, _option("A,B,...", "The dimensions of posterior files that count observations.")] = None,
+    held_out: Annotated[
+        bool, typer.Option("--held-out", help="The posteriors were fitted without these observations.")
+    ] = False,
     groups: Annotated[Text, _option("COLUMN", "Labels of observations that depend on each other.")] = None,
     c: Annotated[
         Text, typer.Option("--c", metavar="C", help="A number, or auto to calibrate it. [default: 0.5]")
@@ -87,11 +100,12 @@ def command(
         columns=None if columns is None else columns.split(","),
         decimal=decimal,
         separator=separator,
-        sheet=int(sheet) if sheet and sheet.isdecimal() else sheet,
+        sheet=None if sheet is None else _name_or_position(sheet),
         groups=groups,
     )
     calibrating = given(experiments=experiments, jobs=jobs, scheduler=scheduler, checkpoint=checkpoint)
-    posterior = given(variable=variable, replicated=replicated)
+    units = None if unit is None else [_name_or_position(part.strip()) for part in unit.split(",")]
+    posterior = given(variable=variable, replicated=replicated, unit=units, held_out=held_out)
     classical = given(criteria=criteria or evidence is not None, evidence=evidence)
     auto = c is not None and c.lower() == "auto"
     rule = given(c=None if c is None else "auto" if auto else number(c, "--c"))
@@ -100,7 +114,7 @@ def command(
     every |= {"c auto": True} if auto else {}
 
     def allow(form: str, *names: str) -> None:
-        if extra := [f"--{name}" for name in every if name not in names]:
+        if extra := [f"--{name.replace('_', '-')}" for name in every if name not in names]:
             raise InputError(f"{', '.join(extra)} cannot be used with {form}. See misspec compare --help.")
 
     from misspec.selection._posterior_files import is_posterior_file
@@ -122,12 +136,16 @@ def command(
             f"{', '.join(map(str, sources))}. For losses, write: misspec compare OBSERVED --simulated SIMULATED"
         )
     elif simulated is not None:
-        allow("tables of losses", *reading, "simulated")
-        results = _losses(sources[0], simulated, reading, rule, seed)
+        allow("tables of losses", *reading, "simulated", "criteria")
+        results = _losses(sources[0], simulated, reading, rule, criteria, seed)
     else:
         allow("formulas", *formulas, *reading, *calibrating, *classical, "data", "c auto")
         results = _formulas(sources[0], formulas | reading | rule | given(data=data), calibrating, classical, seed)
     _present(results, sensitivity=sensitivity, as_json=as_json, report=report)
+
+
+def _name_or_position(text: str) -> str | int:
+    return int(text) if text.isdecimal() else text
 
 
 def _formulas(
@@ -157,7 +175,7 @@ def _formulas(
 
 
 def _losses(
-    observed: Path, simulated: Path, reading: Mapping[str, Any], rule: Mapping[str, Any], seed: int
+    observed: Path, simulated: Path, reading: Mapping[str, Any], rule: Mapping[str, Any], criteria: bool, seed: int
 ) -> dict[str, Any]:
     import warnings
     from dataclasses import replace
@@ -171,19 +189,27 @@ def _losses(
     result = misspec.compare(
         {name: misspec.Losses(*pair) for name, pair in losses.items()}, groups=groups, rng=seed, **rule
     )
-    return {"verdict": replace(result, warnings=(*(str(doubt.message) for doubt in caught), *result.warnings))}
+    result = replace(result, warnings=(*(str(doubt.message) for doubt in caught), *result.warnings))
+    held_out = {name: pair[0] for name, pair in losses.items()}
+    return given(verdict=result, criteria=misspec.criteria(held_out=held_out, rng=seed) if criteria else None)
 
 
 def _posteriors(
-    paths: list[Path], names: Mapping[str, Any], rule: Mapping[str, Any], criteria: bool, seed: int
+    paths: list[Path], options: Mapping[str, Any], rule: Mapping[str, Any], criteria: bool, seed: int
 ) -> dict[str, Any]:
     import misspec
     from misspec.selection._posterior_files import read_posteriors
 
-    posteriors = read_posteriors(paths, **names)
+    posteriors = read_posteriors(paths, **options)
     results: dict[str, Any] = {}
+    lacking = [name for name, posterior in posteriors.items() if posterior.replicated is None]
     # The classical criteria need no replicated data, so they can stand alone.
-    if not criteria or all(posterior.replicated is not None for posterior in posteriors.values()):
+    if criteria and lacking:
+        note(
+            f"There is no verdict: it needs the log likelihood of replicated data, which {lacking[0]!r} lacks. "
+            "Store it under the variable's name with _rep added, as in log_lik_rep, or name it with --replicated."
+        )
+    else:
         results["verdict"] = misspec.compare(posteriors, rng=seed, **rule)
     if criteria:
         results["criteria"] = misspec.criteria(posteriors, rng=seed)
