@@ -96,6 +96,11 @@ def test_every_form_gives_the_clean_table(read, form):
         ("    a    b\n0  0.5  2\n1  1.5  3\n", {"column1": [0, 1], "a": [0.5, 1.5], "b": [2, 3]}),
         ("#,y\n1,0.5\n2,0.75\n", {"#": [1, 2], "y": [0.5, 0.75]}),
         ("name,y\nrun 1 a,5\nrun 2 b,6\n", {"name": ["run 1 a", "run 2 b"], "y": [5, 6]}),
+        ("name,y\nrun 1,5\nrun 2,6\n", {"name": ["run 1", "run 2"], "y": [5, 6]}),
+        ("x, y\n1, 2.5\n3, 4\n", {"x": [1, 3], "y": [2.5, 4]}),
+        ("x,\ty\n1,\t2\n3,\t4\n", {"x": [1, 3], "y": [2, 4]}),
+        ("dose (mg),n\n1 000,5\n2 000,6\n", {"dose (mg)": [1000, 2000], "n": [5, 6]}),
+        ("Smith, Jones\nx y\n1 2,5\n2 3,5\n", {"x": [1, 2], "y": [2.5, 3.5]}),
         ("tags,y\na;b,1.5\nc;d,2.5\n", {"tags": ["a;b", "c;d"], "y": [1.5, 2.5]}),
         ('pipe,y\n5" long,1\n6" long,2\n', {"pipe": ['5" long', '6" long'], "y": [1, 2]}),
         ("country,y\nNA,1\nDE,2\n", {"country": ["NA", "DE"], "y": [1, 2]}),
@@ -263,8 +268,12 @@ def test_several_sheets_need_the_option(tmp_path):
 
 def test_workbook_limits(tmp_path, monkeypatch):
     path = save_workbook(tmp_path / "book.xlsx", one={"A1": [["y"], [1]], "XFD1048576": [[1]]})
-    with pytest.raises(InputError, match="reaches cell XFD1048576"):
+    with pytest.raises(InputError, match="spans 1,048,576 rows and 16,384 columns"):
         read_table(path)
+    book = openpyxl.load_workbook(path)
+    book.active["XFD1048576"].value, book.active["XFD1048576"].number_format = None, "0.0"
+    book.save(path)
+    assert read_table(path)["y"].tolist() == [1]
     monkeypatch.setattr(_sheet, "MAX_UNPACKED_BYTES", sum(m.file_size for m in zipfile.Path(path).root.infolist()) - 1)
     with pytest.raises(InputError, match="unpacks to more than"):
         read_table(path)
@@ -286,12 +295,12 @@ def test_real_files_match_numpy(shared, name, skipped):
 
 @st.composite
 def saved_tables(draw):
-    separator = draw(st.sampled_from([",", ";", "\t", "|", "  "]))
+    separator = draw(st.sampled_from([",", ", ", ";", "; ", "\t", "|", "  "]))
     comma = draw(st.booleans())
     numbers = st.integers(-5000, 5000) | st.floats(allow_nan=False, allow_infinity=False) | st.floats(-9, 9, width=16)
     width = draw(st.integers(1, 4))
     values = draw(st.lists(st.lists(numbers, min_size=width, max_size=width), min_size=2, max_size=6))
-    quote = '"' if (comma and separator == ",") or draw(st.booleans()) else ""
+    quote = '"' if (comma and "," in separator) or draw(st.booleans()) else ""
     names = ["dose", "Größe", "y_2", "rate"][:width]
     cells = [[repr(value).replace(".", "," if comma else ".") for value in row] for row in values]
     lines = [separator.join(quote + cell + quote for cell in row) for row in [names, *cells]]

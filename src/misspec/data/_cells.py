@@ -18,7 +18,9 @@ def _grammar(mark: str, grouping: str) -> re.Pattern[str]:
     whole = rf"(?:\d++|[1-9]\d{{0,2}}(?:[{grouping} ']\d{{3}})++)"
     # D is Fortran's exponent. It needs its sign, or labels such as 2d3 would be numbers.
     exponent = r"(?:(?:e[+-]?|d[+-])\d++)?"
-    return re.compile(rf"[+-]?(?:(?:{whole}(?:[{mark}]\d*+)?|[{mark}]\d++){exponent}|inf|infinity)", re.I | re.A)
+    # "1." is a number, but "1," is one followed by a separator.
+    fraction = r"\.\d*+" if mark == "." else r",\d++"
+    return re.compile(rf"[+-]?(?:(?:{whole}(?:{fraction})?|[{mark}]\d++){exponent}|inf|infinity)", re.I | re.A)
 
 
 _NUMBER = {".": _grammar(".", ","), ",": _grammar(",", ".")}

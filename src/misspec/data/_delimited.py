@@ -116,11 +116,14 @@ def _commas_are_decimal(first_lines: Sequence[str], data: list[str], width: int,
     words = [split(text, SPACES) for text in data]
     if not all(is_number(word, ",") for row in words for word in row if "," in word):
         return False
+    heads = [split(text, ",") for text in first_lines]
     if any(len(row) > 1 for row in words):
-        return True
+        # "run 1,5" is a label and a number if the last line of words above it has a comma too.
+        above = heads[: first_lines.index(data[0])] if data[0] in first_lines else heads
+        worded = [row for row in above if not any(map(is_number, " ".join(row).split()))]
+        return not (worded and len(worded[-1]) == width)
     if n_columns is not None:
         return n_columns != width
-    heads = [split(text, ",") for text in first_lines]
     if any(len(row) == width and any(cell[:1].isalpha() and not is_number(cell) for cell in row) for row in heads):
         return False
     return not any(map(is_number, heads[0])) or any(re.search(r",0\d", text) for text in data)

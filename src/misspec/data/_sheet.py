@@ -14,6 +14,8 @@ from misspec.data._cells import is_number
 SUFFIXES = frozenset({".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"})
 MAX_UNPACKED_BYTES = 2**30
 MAX_CELLS = 25_000_000
+_DECLARED_CORNER = re.compile(rb'<dimension ref="\w+:([A-Z]{1,3})(\d{1,9})"')
+_FILLED_CELL = re.compile(rb'<c r="([A-Z]{1,3})(\d{1,9})"[^<>/]*><(?!/c>)')
 
 
 def read_sheet(path: Path, sheet: str | int | None) -> tuple[str, dict[int, list[Any]]]:
@@ -54,15 +56,26 @@ def _check_size(archive: zipfile.ZipFile, path: Path) -> None:
     for member in archive.namelist():
         if member.startswith("xl/worksheets/") and member.endswith(".xml"):
             with archive.open(member) as xml:
-                corner = re.search(rb'<dimension ref="\w+:([A-Z]{1,3})(\d{1,9})"', xml.read(4096))
+                rows, columns = _extent(_DECLARED_CORNER, xml.read(4096))
+            # The declared size also counts cells that are only formatted.
+            if rows * columns > MAX_CELLS:
+                rows, columns = _extent(_FILLED_CELL, archive.read(member))
             # The whole rectangle is allocated, so one stray cell far away would exhaust memory.
-            if corner:
-                width = sum((letter - 64) * 26**place for place, letter in enumerate(reversed(corner[1])))
-                if width * int(corner[2]) > MAX_CELLS:
-                    raise InputError(
-                        f"{path}: a sheet reaches cell {(corner[1] + corner[2]).decode()}, which makes more than "
-                        f"{MAX_CELLS:,} cells. Delete the stray rows and columns, or save the table as CSV."
-                    )
+            if rows * columns > MAX_CELLS:
+                raise InputError(
+                    f"{path}: a sheet spans {rows:,} rows and {columns:,} columns, which makes more than "
+                    f"{MAX_CELLS:,} cells. Delete any stray cell, or save the table as CSV."
+                )
+
+
+def _extent(cell: re.Pattern[bytes], xml: bytes) -> tuple[int, int]:
+    """The last row and the last column of the cells that match."""
+    rows, names = 0, set()
+    for match in cell.finditer(xml):
+        rows = max(rows, int(match[2]))
+        names.add(match[1])
+    columns = (sum((letter - 64) * 26**place for place, letter in enumerate(reversed(name))) for name in names)
+    return rows, max(columns, default=0)
 
 
 def _rows(book: CalamineWorkbook, name: str) -> dict[int, list[Any]]:
