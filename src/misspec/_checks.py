@@ -55,6 +55,11 @@ def positive(value: object, name: str, *, or_zero: bool = False) -> float:
     raise InputError(f"{name} must be a finite number {'of at least' if or_zero else 'above'} 0, not {value!r}.")
 
 
+def of_type(value: object, name: str, kind: type) -> None:
+    if not isinstance(value, kind):
+        raise InputError(f"{name} must be a {kind.__name__}, not a {type(value).__name__}.")
+
+
 def one_of(value: object, name: str, options: Collection[str]) -> str:
     """Return ``value`` if it is among ``options``."""
     if isinstance(value, str) and value in options:

@@ -7,13 +7,23 @@ from typing import Annotated
 
 import typer
 
+from misspec._errors import InputError
 from misspec._files import json_text
 from misspec._progress import printable
+
+
+def _page_path(path: Path | None) -> Path | None:
+    # In `--report a.csv b.csv` the name of the report was forgotten, and the first input would be lost.
+    if path is not None and path.is_file() and path.suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"--report would replace {path}, which is no HTML page. Give a name such as report.html.")
+    return path
+
 
 SeedOption = Annotated[int, typer.Option("--seed", min=0, help="Seed of everything that is drawn.")]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print the result alone, as JSON.")]
 ReportOption = Annotated[
-    Path | None, typer.Option("--report", metavar="FILE.html", dir_okay=False, help="Also write an HTML report.")
+    Path | None,
+    typer.Option("--report", metavar="FILE.html", dir_okay=False, callback=_page_path, help="Write an HTML report."),
 ]
 JobsOption = Annotated[int | None, typer.Option("--jobs", metavar="N", help="Local processes; -1 for all cores.")]
 SchedulerOption = Annotated[

@@ -2,17 +2,12 @@
 
 import textwrap
 from pathlib import Path
-from typing import Annotated
 
-import typer
-
-from misspec.cli._common import JsonOption, SeedOption, show, write_report
+from misspec.cli._common import JsonOption, ReportOption, SeedOption, show, write_report
 
 
 def command(
-    report: Annotated[
-        Path, typer.Option("--report", metavar="FILE.html", dir_okay=False, help="Where to write the HTML report.")
-    ] = Path("misspec-demo.html"),
+    report: ReportOption = Path("misspec-demo.html"),
     seed: SeedOption = 0,
     as_json: JsonOption = False,
 ) -> None:

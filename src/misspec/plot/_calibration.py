@@ -5,7 +5,7 @@ import math
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from misspec._checks import one_of
+from misspec._checks import of_type, one_of
 from misspec.plot._style import COLOURS, GREY, label, new_figure
 from misspec.selection._calibration import Calibration
 from misspec.selection._sensitivity import c_text
@@ -13,6 +13,7 @@ from misspec.selection._sensitivity import c_text
 
 def calibration(result: Calibration, *, distribution: str | None = None) -> Figure:
     """One panel for each c: the stated probability against the true frequency, for one or all distributions."""
+    of_type(result, "result", Calibration)
     names = list(result.table.index.unique("distribution"))
     if distribution is not None:
         names = [one_of(distribution, "distribution", names)]

@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from misspec._checks import Floats, Seed, integer
+from misspec._checks import Floats, Seed, integer, of_type
 from misspec._errors import InputError
 from misspec.emd._api import paths_on
 from misspec.plot._style import COLOURS, GREY, label, line, new_figure
@@ -23,6 +23,7 @@ _LINEAR_RANGE = 40
 
 def risks(result: Comparison) -> Figure:
     """Each model's risk distribution, with its central 95% and its mean observed loss, best at the top."""
+    of_type(result, "result", Comparison)
     table = result.table
     figure, grid = new_figure(size=(7.0, min(1.5 + 0.55 * len(table), 16)))
     axes = grid[0, 0]
@@ -65,6 +66,7 @@ def risks(result: Comparison) -> Figure:
 
 def probabilities(result: Comparison) -> Figure:
     """The matrix of P(the row's risk is lower than the column's)."""
+    of_type(result, "result", Comparison)
     matrix = result.probability.to_numpy()
     side = min(2.8 + 0.5 * len(matrix), 11)
     figure, grid = new_figure(size=(side + 1.6, side))
@@ -84,6 +86,7 @@ def probabilities(result: Comparison) -> Figure:
 
 def quantiles(result: Comparison, *, models: Iterable[str] | None = None, n_paths: int = 24, rng: Seed = 0) -> Figure:
     """Quantiles of the observed and the simulated losses, with sample paths, for ``models`` or the best twelve."""
+    of_type(result, "result", Comparison)
     grids = dict(zip(result._evidence.names, result._evidence.grids, strict=True))
     names = list(result.reasons)[:_MOST_PANELS] if models is None else list(models)
     if not names or not grids.keys() >= set(names):
@@ -107,6 +110,7 @@ def quantiles(result: Comparison, *, models: Iterable[str] | None = None, n_path
 
 def sensitivity(result: Comparison) -> Figure:
     """How surely each model is beaten, against c. It is rejected where its line lies above the threshold."""
+    of_type(result, "result", Comparison)
     return draw_sensitivity(result, result.sensitivity())
 
 
