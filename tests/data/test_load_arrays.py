@@ -148,6 +148,8 @@ def test_like_converts_images_and_says_so(npz):
         ({"x": NUMBERS, "y": LABELS, "classes": ["a", "b"]}, {}, "example 2 has the label 2"),
         ({"x": NUMBERS, "y": LABELS.astype(object)}, {}, "pickled"),
         ({"x": NUMBERS, "labels": np.ones((60, 3), int)}, {}, "exactly one label"),
+        ({"x": NUMBERS, "labels": NUMBERS[:, 0]}, {}, "60 different labels.*set the task to regression"),
+        ({"x": NUMBERS, "y": LABELS}, {"target": -1}, "Columns go by name"),
         ({"x": NUMBERS, "y": LABELS * 0}, {}, "single class"),
         ({"x": NUMBERS[:0], "y": LABELS[:0]}, {}, "no examples"),
         ({"x": NUMBERS[:2], "y": NUMBERS[:2, 0]}, {}, "too few examples"),
@@ -169,8 +171,15 @@ def test_a_class_without_training_examples_is_a_doubt(npz):
         load(npz(x_train=NUMBERS, y_train=LABELS % 2, x_test=NUMBERS, y_test=LABELS))
 
 
+def test_arrays_that_are_not_read_are_a_doubt(npz):
+    with pytest.warns(MisspecWarning, match="left out 'xtest', 'ytest'"):
+        load(npz(x_train=NUMBERS, y_train=LABELS, xtest=NUMBERS, ytest=LABELS, classes=["a", "b", "c"]))
+
+
 def test_names_and_paths(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    with pytest.raises(InputError, match="a name or a path, not a ndarray"):
+        load(NUMBERS)
     for source in ("digit", Path("digits")):
         with pytest.raises(InputError, match="no such file or folder"):
             load(source)

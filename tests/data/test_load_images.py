@@ -1,3 +1,4 @@
+import os
 import shutil
 import zipfile
 
@@ -52,6 +53,26 @@ def test_split_folders_are_kept(pets, tmp_path):
         load(tmp_path / "all")
 
 
+def test_a_class_may_have_the_name_of_a_split(pets):
+    (pets / "cat").rename(pets / "train")
+    with pytest.warns(MisspecWarning, match="'train' is taken as a class"):
+        assert load(pets).classes == ("chien é", "train")
+    save(pets / "test/0.png")
+    with pytest.raises(InputError, match="lies outside"):
+        load(pets)
+
+
+def test_a_folder_that_cannot_be_listed_is_not_skipped(pets, monkeypatch):
+    def scandir(folder, real=os.scandir):
+        if str(folder).endswith("cat"):
+            raise PermissionError(13, "Permission denied", folder)
+        return real(folder)
+
+    monkeypatch.setattr(os, "scandir", scandir)
+    with pytest.raises(InputError, match="cat cannot be listed: Permission denied"):
+        load(pets)
+
+
 def test_links_are_followed_but_not_in_circles(pets, tmp_path):
     expected = load(pets).train.digest()
     (pets / "cat").rename(tmp_path / "elsewhere")
@@ -91,13 +112,27 @@ def test_pixel_formats(tmp_path, mode, colour, pixel):
     assert inputs[0, 0, 0].tolist() == pixel
 
 
-def test_a_camera_held_sideways(tmp_path):
+def test_a_16_bit_pgm(tmp_path):
+    (tmp_path / "one.pgm").write_bytes(b"P5 2 1 65535 \x80\x00\xff\xff")
+    assert load(tmp_path / "one.pgm", test=0, validation=0).train.inputs.tolist() == [[[128, 255]]]
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("one.jpg", {"quality": 100}),
+        ("phone.jpg", {"quality": 100, "format": "MPO", "save_all": True, "append_images": [Image.new("L", (4, 4))]}),
+        ("one.png", {}),
+        ("one.tif", {}),
+    ],
+)
+def test_a_camera_held_sideways(tmp_path, name, options):
     upright = np.zeros((32, 16), np.uint8)
     upright[:16] = 255
     exif = Image.Exif()
     exif[ExifTags.Base.Orientation] = 6
-    Image.fromarray(np.rot90(upright)).save(tmp_path / "one.jpg", exif=exif, quality=100)
-    assert np.array_equal(load(tmp_path / "one.jpg", test=0, validation=0).train.inputs[0], upright)
+    Image.fromarray(np.rot90(upright)).save(tmp_path / name, exif=exif, **options)
+    assert np.array_equal(load(tmp_path / name, test=0, validation=0).train.inputs[0], upright)
 
 
 def test_bad_files_are_named(pets, monkeypatch):

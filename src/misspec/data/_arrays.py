@@ -22,6 +22,7 @@ from misspec._files import replacing
 from misspec._progress import progress
 from misspec.data import _disk
 from misspec.data._dataset import Contents, Split
+from misspec.data._targets import listing
 
 SPLIT_WORDS = {
     **dict.fromkeys(["train", "training"], "train"),
@@ -66,7 +67,9 @@ def read_npz(path: Path) -> Contents:
             parts[part] = as_split(read(roles["inputs"]), targets, f"{path}: {roles['inputs']}")
         names = next((tuple(read(key).astype(str).ravel().tolist()) for key in _CLASS_KEYS if key in members), None)
     labelled = any("labels" in roles.get("targets", "").lower() for roles in keys.values())
-    return Contents(parts, names, task="classification" if labelled or names else None)
+    unused = sorted(members.keys() - {*_CLASS_KEYS, *(key for roles in keys.values() for key in roles.values())})
+    doubt = f"{path}: left out {listing(unused)}. Only names such as x, y, x_train and y_test are read."
+    return Contents(parts, names, "classification" if labelled or names else None, doubts=(doubt,) if unused else ())
 
 
 def read_npy(path: Path) -> Contents:

@@ -30,7 +30,7 @@ Opener: TypeAlias = Callable[[str], IO[bytes]]
 _FORMATS = ("BMP", "GIF", "JPEG", "PNG", "PPM", "TIFF", "WEBP")
 _MAX_DEFAULT_SIDE = 256
 _MAX_FILE_BYTES = 512 * 2**20
-_GREY_MODES = {"1", "L", "LA", "I;16", "I;16L", "I;16B"}
+_GREY_MODES = {"1", "L", "LA", "I", "I;16", "I;16L", "I;16B"}
 _QUARTER_TURNS = {5, 6, 7, 8}
 
 
@@ -62,7 +62,10 @@ def conform(images: NDArray[np.uint8], shape: tuple[int, ...], source: object) -
 
 
 def _walk(folder: Path) -> Iterator[str]:
-    for parent, folders, files in os.walk(folder, followlinks=True):
+    def refuse(error: OSError) -> None:
+        raise InputError(f"{error.filename} cannot be listed: {error.strerror}. Make it readable, or move it.")
+
+    for parent, folders, files in os.walk(folder, onerror=refuse, followlinks=True):
         # Splits are often made of links; one that points back up would never end.
         ancestors = {ancestor.resolve() for ancestor in (Path(parent), *Path(parent).parents)}
         folders[:] = [name for name in folders if not _hidden(name) and Path(parent, name).resolve() not in ancestors]
@@ -84,6 +87,10 @@ def _read(
     skipped = sorted(name for name in set(visible) - set(names) if PurePosixPath(name).parent in folders)
     doubts = [f"{path}: left out as not being images: {listing(skipped, 3)}."] if skipped else []
     parts = _arrange(path, names)
+    if namesakes := sorted(
+        {label for label in parts.get("all", {}).values() if label and label.lower() in SPLIT_WORDS}
+    ):
+        doubts.append(f"{path}: the folder {namesakes[0]!r} is taken as a class, and not as a split.")
 
     if shape is None:
         shape, notes = _choose_shape(path, names, opener, size)
@@ -113,7 +120,11 @@ def _arrange(path: Path, names: list[str]) -> dict[str, dict[str, str | None]]:
         if next(iter(tops))[0].lower() in SPLIT_WORDS or (innermost and path.is_dir()):
             break
         folders = {name: parts[1:] for name, parts in folders.items()}
-    has_splits = any(parts and parts[0].lower() in SPLIT_WORDS for parts in folders.values())
+    distinct = set(folders.values())
+    like_splits = [parts for parts in distinct if parts and parts[0].lower() in SPLIT_WORDS]
+    # Beside "bus" or "invalid", one flat folder named "train" or "valid" is a class.
+    is_class = len(like_splits) == 1 < len(distinct) and len(like_splits[0]) == 1
+    has_splits = bool(like_splits) and not is_class
     arranged: dict[str, dict[str, str | None]] = {}
     for name, parts in folders.items():
         if has_splits and not (parts and parts[0].lower() in SPLIT_WORDS):
@@ -135,7 +146,9 @@ def _choose_shape(
     with progress(f"Measuring {path.name}", len(names)) as advance:
         for name in names:
             with _opened(path, name, opener) as image:
-                turned = image.format == "JPEG" and image.getexif().get(ExifTags.Base.Orientation) in _QUARTER_TURNS
+                # Asking a PNG that has no tag would decode it, and Pillow gives a TIFF's size upright already.
+                tagged = image.format == "JPEG" or "exif" in image.info
+                turned = tagged and image.getexif().get(ExifTags.Base.Orientation) in _QUARTER_TURNS
                 sizes[image.size if turned else (image.height, image.width)] += 1
                 modes.add(image.mode)
             advance()
@@ -168,7 +181,7 @@ def _opened(path: Path, name: str, opener: Opener) -> Iterator[Image.Image]:
 def _upright_8_bit(image: Image.Image) -> Image.Image:
     ImageOps.exif_transpose(image, in_place=True)
     # Pillow's own conversion clips deep pixels at 255, which turns most of such an image white.
-    if image.mode.startswith("I;16"):
+    if image.mode.startswith("I;16") or (image.format, image.mode) == ("PPM", "I"):
         return Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
     if image.mode in ("I", "F"):
         raise ValueError("its 32-bit pixels have no fixed range, so it must be saved with 8 or 16 bits")

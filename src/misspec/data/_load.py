@@ -1,7 +1,8 @@
 """`load`: one entrance for every kind of data set."""
 
 import numbers
-from collections.abc import Mapping, Sequence
+import os
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -69,6 +70,8 @@ def load(
     rng
         Decides the splits. It is fixed by default, so that models with different seeds share one test split.
     """
+    if not isinstance(source, str | os.PathLike):
+        raise InputError(f"source must be a name or a path, not a {type(source).__name__}. Save it as .npz or .csv.")
     fractions = {"validation": _fraction(validation, "validation"), "test": _fraction(test, "test")}
     if task is not None:
         one_of(task, "task", ("classification", "regression"))
@@ -244,4 +247,6 @@ def _size(size: int | Sequence[int] | None) -> tuple[int, int] | None:
 
 
 def _names(names: str | Sequence[str] | None) -> list[str] | None:
+    if not isinstance(names, Iterable | None):
+        raise InputError(f"Columns go by name, not as {names!r}. In a table with no header, the first is 'column1'.")
     return None if names is None else [names] if isinstance(names, str) else [str(name) for name in names] or None

@@ -29,6 +29,11 @@ def complete_splits(
         if name not in splits:
             held = _choose(strata[kept], fractions[name], stream)
             if fractions[name] and not held.any():
+                if classes is not None and len(classes) >= len(pool):
+                    raise InputError(
+                        f"{source}: its {len(pool):,} examples have {len(classes):,} different labels, such as "
+                        f"{classes[0]!r}. If the targets are quantities, set the task to regression."
+                    )
                 raise InputError(f"{source} has too few examples ({len(pool)}) to set aside a {name} split.")
             splits[name], kept = _subset(pool, kept[held], source), kept[~held]
     splits["train"] = _subset(pool, kept, source)
