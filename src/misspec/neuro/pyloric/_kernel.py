@@ -55,7 +55,8 @@ class Output(NamedTuple):
     n_spikes: NDArray[np.int64]
 
 
-@njit(error_model="numpy")
+# Left as a call, it rounds in one way in the process that compiles and in another in those that load the cache.
+@njit(error_model="numpy", fastmath={"contract"}, forceinline=True)
 def smooth_noise(weights: Floats, stream: int, position: float) -> float:
     """Σ_k weights[k, stream] exp(-(position - k)²/4), as a polynomial in exp(offset/2): two exponentials in all."""
     nearest = int(position + 0.5)
