@@ -55,7 +55,7 @@ def main():
 
     data = pyloric.lp_recording("LP 1", variant=options.variant, rng=options.seed)
     models = pyloric.lp_candidates(data, variant=options.variant)
-    result = misspec.compare(models, data, c=c, groups=data.blocks(BLOCK), rng=options.seed)
+    result = misspec.compare(models, data, c=c, groups=data.groups(BLOCK), rng=options.seed)
     print(result)
 
     report = misspec.report.write(result, options.out / "report.html", *appendices)

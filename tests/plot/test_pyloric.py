@@ -16,6 +16,7 @@ def test_each_cell_has_a_panel_and_its_name_stays_text():
     assert_array_equal([axes.lines[0].get_ydata() for axes in figure.axes], list(trace.voltage.values()))
     chosen = plot.pyloric.traces({"one": trace, 2: trace}, cells=["PY"])
     assert [axes.get_title("left") for axes in chosen.axes] == ["one: PY", "2: PY"]
+    assert len(plot.pyloric.traces(trace, cells="PY").axes) == 1
 
 
 def test_predictions_lie_over_the_recording():

@@ -16,9 +16,10 @@ __all__ = ["predictions", "traces"]
 _MOST_PANELS = 24
 
 
-def traces(runs: Trace | Mapping[Any, Trace], *, cells: Sequence[str] | None = None) -> Figure:
+def traces(runs: Trace | Mapping[Any, Trace], *, cells: str | Sequence[str] | None = None) -> Figure:
     """The voltage of each cell, or of those in ``cells``, in a panel of its own. ``runs`` may be several by name."""
     named = runs if isinstance(runs, Mapping) else {None: runs}
+    cells = [cells] if isinstance(cells, str) else cells
     panels = []
     for name, trace in named.items():
         if not isinstance(trace, Trace):

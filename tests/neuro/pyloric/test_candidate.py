@@ -51,7 +51,15 @@ def test_a_recording_with_gaps_and_an_unknown_start_picks_its_own_cell(trace):
         for name in ("AB/PD 1", "AB/PD 3")
     }
     assert models["AB/PD 3"].shift == pytest.approx(2345.5)
-    assert misspec.compare(models, data, groups=data.blocks(200), n_paths=512, rng=0).rejected == ["AB/PD 1"]
+    assert misspec.compare(models, data, groups=data.groups(200), n_paths=512, rng=0).rejected == ["AB/PD 1"]
+
+
+def test_cauchy_outliers_do_not_decide_the_shift(trace):
+    for seed in range(10):
+        measured = trace.record("cell", noise="cauchy", rng=seed)
+        data = Recording(measured.time[690::2] - 2345, measured.voltage[690::2])
+        model = CircuitModel(BURSTER, "cell", noise="cauchy").fit(data, shifts=(2000, 3400))
+        assert model.shift == pytest.approx(2345)
 
 
 def test_a_prediction_cannot_be_spoilt_by_its_caller(trace):
@@ -83,6 +91,7 @@ SHORT = Recording([0, 1, 2], [-50, -51, -49])
         (lambda: CircuitModel(BURSTER, "cell").fit(SHORT, shifts=(5, 1)), "range"),
         (lambda: CircuitModel(BURSTER, "cell", shift=-5).predict(SHORT), "before the circuit starts"),
         (lambda: CircuitModel(BURSTER, "cell").fit(Recording([0], [-50])), "no noise can be fitted"),
+        (lambda: CircuitModel(BURSTER, "cell").with_parameters({"shift": 5}), "not 'shift'"),
         (lambda: LPExperiment(pair="AA"), "two different letters"),
         (lambda: LPExperiment(noise="laplace"), "not 'laplace'"),
     ],
@@ -99,7 +108,7 @@ def test_a_and_b_have_lower_risk_than_c_and_d(variant):
         a, b, c, d = (model.loss(data).mean() for model in pyloric.lp_candidates(data, variant=variant).values())
         assert max(a, b) < min(c, d)
     assert_array_equal(data.time, np.arange(3000, 7000))
-    assert_array_equal(data.blocks(250), np.repeat(np.arange(16), 250))
+    assert_array_equal(data.groups(250), np.repeat(np.arange(16), 250))
 
 
 def test_the_cauchy_level_really_has_heavy_tails():

@@ -1,4 +1,8 @@
+import os
+import pickle
 import re
+import subprocess
+import sys
 from dataclasses import asdict, replace
 
 import numpy as np
@@ -124,6 +128,17 @@ def test_the_noise_that_is_sampled_is_the_noise_that_is_injected():
     assert_array_equal(trace.voltage["a"], trace.voltage["b"])
 
 
+def test_the_process_that_compiles_gives_the_same_digits_as_those_that_load_its_cache(tmp_path):
+    code = (
+        "from misspec.neuro.pyloric import *;"
+        "print(simulate(three_cell_circuit(), 500, noise=InputNoise(0.05, 10), rng=0).final_state.tolist())"
+    )
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
+    compiled, loaded = (subprocess.check_output([sys.executable, "-c", code], env=environment) for _ in range(2))
+    assert list(tmp_path.rglob("*advance*.nbi"))
+    assert compiled == loaded
+
+
 def test_unshared_noise_is_independent_between_cells():
     noise = InputNoise(0.2, 5.0, shared=False)
     a, b = simulate(Circuit({"a": LEAKY, "b": LEAKY}), 50_000, sample_interval=5, noise=noise, rng=0).voltage.values()
@@ -152,6 +167,15 @@ def test_a_cell_can_be_given_in_four_ways():
     neuron = NEURONS["LP 2"]
     ways = ["LP 2", neuron, asdict(neuron), list(asdict(neuron).values())]
     assert len(np.unique(Circuit(dict(zip("abcd", ways, strict=True))).conductances, axis=0)) == 1
+
+
+def test_a_circuit_cannot_be_changed_in_place_even_after_a_trip_to_a_worker():
+    circuit = warm_up(Circuit({"x": LEAKY}, [Synapse("x", "x", 3)], current={"x": 0.1}, variant="rl", name="mine"), 5)
+    copy = pickle.loads(pickle.dumps(circuit))
+    assert repr(copy) == repr(circuit)
+    for mapping in (circuit.cells, circuit.current, copy.cells):
+        with pytest.raises(TypeError):
+            mapping["x"] = "LP 1"
 
 
 def test_divergence_names_the_circuit_the_cell_and_the_time():

@@ -62,7 +62,8 @@ class CircuitModel:
         """The same model with the noise's scale at its maximum likelihood.
 
         ``shifts`` is a range (low, high) in ms. The shift in it with the least squared error is found first, to
-        0.1 ms. A recording of your own needs this, with a range of one period or more after the circuit has settled.
+        0.1 ms; under Cauchy noise, samples count there as if clipped to the range of the model's voltage. A recording
+        of your own needs this, with a range of one period or more after the circuit has settled.
         """
         doubts = warn(_unit_doubts(checked_recording(data)))
         model = self if shifts is None else replace(self, shift=self._best_shift(data, shifts))
@@ -102,7 +103,9 @@ class CircuitModel:
         return {}
 
     def with_parameters(self, values: Mapping[str, float]) -> Self:
-        return replace(self, scale=values["scale"])
+        for name in values:
+            one_of(name, "A parameter of a CircuitModel", ("scale",))
+        return replace(self, scale=values.get("scale", self.scale))
 
     def refit(self, data: Recording, *, rng: Seed = None) -> Self:
         return self.fit(data)
@@ -125,8 +128,10 @@ class CircuitModel:
             spectrum = np.fft.rfft(model, size) * np.fft.rfft(np.bincount(places, weights), size).conj()
             return np.fft.irfft(spectrum, size)[:n_shifts]
 
+        # Unclipped, one outlier would decide the shift by drawing a spike to itself.
+        observed = data.voltage.clip(voltage.min(), voltage.max()) if self.noise == "cauchy" else data.voltage
         # Σ(y − V)² at every shift at once, less the constant Σy².
-        errors = correlation(voltage**2, None) - 2 * correlation(voltage, data.voltage)
+        errors = correlation(voltage**2, None) - 2 * correlation(voltage, observed)
         return float(limits[0] + errors.argmin() * _SHIFT_RESOLUTION)
 
 

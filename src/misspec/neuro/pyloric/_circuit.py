@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, fields, replace
+from functools import partial
 from types import MappingProxyType
 from typing import TypeAlias
 
@@ -153,16 +154,22 @@ class Circuit:
                 raise InputError(f"synapses must hold Synapse(pre, post, strength) values, not {link!r}.")
             for end in (link.pre, link.post):
                 one_of(end, f"Each cell of the synapse from {link.pre!r} to {link.post!r}", cells)
+        neurons = {cell: _neuron(cell, given) for cell, given in cells.items()}
+        steps = {one_of(cell, "A cell in current", cells): _steps(cell, i) for cell, i in (current or {}).items()}
+        # Read-only throughout, since solutions are cached by the circuit's identity.
         vars(self).update(
-            cells={cell: _neuron(cell, given) for cell, given in cells.items()},
+            cells=MappingProxyType(neurons),
             synapses=links,
-            current={
-                one_of(cell, "A cell in current", cells): _steps(cell, given) for cell, given in (current or {}).items()
-            },
+            current=MappingProxyType(steps),
             initial=_initial_state(initial, list(cells)),
             variant=one_of(variant, "variant", VARIANTS),
             name=name,
         )
+
+    def __reduce__(self) -> tuple[object, ...]:
+        # A mapping proxy cannot be pickled.
+        build = partial(Circuit, current=dict(self.current), initial=self.initial, variant=self.variant, name=self.name)
+        return build, (dict(self.cells), self.synapses)
 
     @property
     def conductances(self) -> Floats:
@@ -249,37 +256,3 @@ def _initial_state(given: ArrayLike | None, cells: Sequence[str]) -> Floats:
             f"±{VOLTAGE_LIMIT:g} mV, Ca above 0 µM, and gates from 0 to 1."
         )
     return read_only(state)
-
-
-PYLORIC_CELLS = ("AB/PD", "LP", "PY")
-_CIRCUIT_E = {
-    "AB-LP": Synapse("AB/PD", "LP", 30),
-    "PD-LP": Synapse("AB/PD", "LP", 30, "acetylcholine"),
-    "AB-PY": Synapse("AB/PD", "PY", 10),
-    "PD-PY": Synapse("AB/PD", "PY", 3, "acetylcholine"),
-    "LP-PD": Synapse("LP", "AB/PD", 30),
-    "LP-PY": Synapse("LP", "PY", 1),
-    "PY-LP": Synapse("PY", "LP", 30),
-}
-
-
-def three_cell_circuit(
-    *,
-    ab_pd: CellLike = "AB/PD 2",
-    lp: CellLike = "LP 4",
-    py: CellLike = "PY 1",
-    strengths: Mapping[str, float] | None = None,
-    variant: str = "prinz",
-) -> Circuit:
-    """The circuit of the cells AB/PD, LP and PY. The defaults are circuit e in Fig. 3 of Prinz et al. (2004).
-
-    ``strengths`` replaces any of the seven synapses, in nS: "AB-LP" (30), "PD-LP" (30), "AB-PY" (10), "PD-PY" (3),
-    "LP-PD" (30), "LP-PY" (1) and "PY-LP" (30). Those from PD are cholinergic, and the others glutamatergic.
-    """
-    if not isinstance(strengths, Mapping | None):
-        raise InputError(f"strengths must map names of synapses to nS, as in {{'AB-LP': 10}}, not {strengths!r}.")
-    synapses = dict(_CIRCUIT_E)
-    for name, strength in (strengths or {}).items():
-        one_of(name, "A synapse in strengths", synapses)
-        synapses[name] = replace(synapses[name], strength=positive(strength, f"strengths[{name!r}]", or_zero=True))
-    return Circuit(dict(zip(PYLORIC_CELLS, (ab_pd, lp, py), strict=True)), synapses.values(), variant=variant)

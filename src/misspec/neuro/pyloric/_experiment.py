@@ -97,7 +97,7 @@ class LPExperiment:
     noise
         The observation noise is ``"gaussian"`` with scale σ, or ``"cauchy"`` with scale σ/2.
     block
-        In ms, to group the samples as `Recording.blocks` does. Calibrate with the blocks that you compare with.
+        In ms, to group the samples as `Recording.groups` does. Calibrate with the blocks that you compare with.
     """
 
     pair: str = "AB"
@@ -142,7 +142,7 @@ class LPExperiment:
             for size in (self.n_samples, self.n_reference)
         )
         candidates = {name: _fitted(name, data, self.variant) for name in self.pair}
-        return Replication(candidates, data, reference, None if self.block is None else data.blocks(self.block))
+        return Replication(candidates, data, reference, None if self.block is None else data.groups(self.block))
 
     @classmethod
     def published(cls, *, block: float | None = None, variant: str = "rl") -> dict[str, "LPExperiment"]:

@@ -35,10 +35,9 @@ class Recording:
     def __len__(self) -> int:
         return len(self.time)
 
-    def blocks(self, duration: float) -> NDArray[np.int64]:
-        """A label for each sample that changes every ``duration`` ms, for the ``groups`` of `misspec.compare`."""
-        length = positive(duration, "The duration of a block (ms)")
-        return np.asarray((self.time - self.time[0]) // length, dtype=np.int64)
+    def groups(self, width: float) -> NDArray[np.int64]:
+        """A label for each sample that marks blocks of ``width`` ms, for ``misspec.compare(groups=...)``."""
+        return np.asarray((self.time - self.time[0]) // positive(width, "width (ms)"), dtype=np.int64)
 
 
 def checked_recording(data: object) -> Recording:

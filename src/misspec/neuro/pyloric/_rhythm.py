@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from misspec._checks import Floats
-from misspec.neuro.pyloric._circuit import PYLORIC_CELLS
+from misspec.neuro.pyloric._three_cells import PYLORIC_CELLS
 
 _TONIC_SPREAD = 1.2
 _BURSTING_SPREAD = 3.0
