@@ -131,7 +131,7 @@ def fits():
         figure(f"{name} data: most passes of any start", table["n_passes"].max(), at_most=500)
         if name == "mesoscopic":
             best = [result.optima[0] for result in results]
-            z = np.array([(o.values[key] - true_values[key]) / o.errors[key] for o in best for key in o.values])
+            z = np.array([(o.parameters[key] - true_values[key]) / o.errors[key] for o in best for key in o.parameters])
             for width, share in [(1, 68), (2, 95)]:
                 figure(
                     f"true values within {width} Laplace errors (ideally {share} %)", 100 * np.mean(abs(z) < width), "%"

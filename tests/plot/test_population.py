@@ -44,6 +44,6 @@ def test_estimates_show_two_errors_each_way(model, data):
     figure.savefig(io.BytesIO())
     bar = figure.axes[0].collections[0].get_segments()[0][:, 0]
     np.testing.assert_allclose(
-        np.log(bar / best.values["c[E]"]), np.array([-2, 2]) * best.errors["c[E]"] / best.values["c[E]"]
+        np.log(bar / best.parameters["c[E]"]), np.array([-2, 2]) * best.errors["c[E]"] / best.parameters["c[E]"]
     )
     assert [axes.get_xlabel() for axes in figure.axes] == ["c (Hz)", "resistance (Ω)"]

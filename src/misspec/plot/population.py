@@ -9,7 +9,7 @@ from misspec._checks import Seed, integer, one_of
 from misspec._errors import InputError
 from misspec.neuro.population import Fit, MesoscopicModel, MicroscopicNetwork, Recording
 from misspec.neuro.population._network import KINDS, locate
-from misspec.neuro.population._recording import first_scored, windowed_activity, windowed_mean
+from misspec.neuro.population._recording import check_is_recording, first_scored, windowed_activity, windowed_mean
 from misspec.plot._style import COLOURS, GREY, label, line, new_figure
 
 __all__ = ["activity", "estimates"]
@@ -36,8 +36,7 @@ def activity(
     width
         Activity is averaged over windows of this many seconds.
     """
-    if not isinstance(data, Recording):
-        raise InputError(f"data must be a Recording, not {type(data).__name__}.")
+    check_is_recording(data)
     one_of(prediction, "prediction", ("free", "conditional"))
     n_trials, rng = integer(n_trials, "n_trials", minimum=2), np.random.default_rng(rng)
     named = models if isinstance(models, Mapping) else {} if models is None else {"model": models}
@@ -83,9 +82,11 @@ def estimates(result: Fit, *, n_optima: int = 4) -> Figure:
 
     A positive parameter's bar is symmetric in its logarithm, and ends at a factor of 1,000.
     """
+    if not isinstance(result, Fit):
+        raise InputError(f"result must be what population.fit returns, not a {type(result).__name__}.")
     optima = result.optima[: integer(n_optima, "n_optima", maximum=len(COLOURS))]
     by_kind: dict[str, list[str]] = {}
-    for name in optima[0].values:
+    for name in optima[0].parameters:
         by_kind.setdefault(locate(result.model.network, name)[0], []).append(name)
     heights = [len(names) for names in by_kind.values()]
     height = 0.6 + 0.55 * len(heights) + (0.14 + 0.07 * len(optima)) * sum(heights)
@@ -93,7 +94,7 @@ def estimates(result: Fit, *, n_optima: int = 4) -> Figure:
     for axes, (kind, names) in zip(grid[:, 0], by_kind.items(), strict=True):
         for index, optimum in enumerate(optima):
             colour, shift = COLOURS[index], 0.8 * (index + 0.5) / len(optima) - 0.4
-            values, errors = np.array([(optimum.values[name], optimum.errors[name]) for name in names]).T
+            values, errors = np.array([(optimum.parameters[name], optimum.errors[name]) for name in names]).T
             rows, low, high = np.arange(len(names)) + shift, values - 2 * errors, values + 2 * errors
             if KINDS[kind].low == 0:
                 factor = np.exp(np.minimum(2 * errors / values, np.log(_WIDEST_FACTOR)))

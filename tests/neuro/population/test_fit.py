@@ -39,9 +39,9 @@ def test_far_starts_recover_the_truth_within_the_error_bars(column):
         | {name: column.parameters[name] * rng.uniform(2, 5) ** rng.choice([-1, 1]) for name in names}
         for _ in range(2)
     ]
-    result = fit(truth, data, starts=starts)
+    result = fit(truth, data, starts=starts, max_passes=5000)  # the default would cap the count at 500
     best = result.optima[0]
-    misses = np.array([value - column.parameters[name] for name, value in best.values.items()])
+    misses = np.array([value - column.parameters[name] for name, value in best.parameters.items()])
     assert len(misses) == 14
     assert (np.abs(misses) < 3.5 * np.array(list(best.errors.values()))).all()
     assert 0 < 2 * (best.log_likelihood + truth.loss(data).sum()) < stats.chi2.ppf(0.999, 14)
@@ -53,7 +53,7 @@ def test_error_bars_have_the_size_of_the_scatter_between_records(truth, data):
     free, z = ["c[E]", "delta_u[I]", "w[E,I]"], []
     for seed in range(40):
         best = fit(truth, truth.simulate(data, rng=seed), free=free, starts=1).optima[0]
-        z.append([(best.values[name] - truth.network.parameters[name]) / best.errors[name] for name in free])
+        z.append([(best.parameters[name] - truth.network.parameters[name]) / best.errors[name] for name in free])
     assert stats.ks_1samp(np.array(z), stats.norm.cdf).pvalue.min() > 0.001
     assert np.std(z) == pytest.approx(1, abs=0.25)
 
@@ -76,15 +76,15 @@ def test_a_prior_adds_its_precision_and_its_support_bounds_the_value(truth, data
         return fit(truth, data, free="w[E,I]", priors={"w": prior}, starts=1).optima[0]
 
     flat = optimum(None)
-    value, error = flat.values["w[E,I]"], flat.errors["w[E,I]"]
+    value, error = flat.parameters["w[E,I]"], flat.errors["w[E,I]"]
     pulled = optimum(stats.norm(value + 2 * error, error))
-    assert pulled.values["w[E,I]"] == pytest.approx(value + error, abs=0.15 * error)
+    assert pulled.parameters["w[E,I]"] == pytest.approx(value + error, abs=0.15 * error)
     assert pulled.errors["w[E,I]"] == pytest.approx(error / np.sqrt(2), rel=0.03)
     away = truth.with_parameters({"w[E,I]": -7})
     for prior in (stats.uniform(-8, 2), stats.weibull_max(1, loc=-6)):
         with pytest.warns(MisspecWarning, match=r"The prior holds w\[E,I\] away"):
             bounded = fit(away, data, free="w[E,I]", priors={"w[E,I]": prior}, starts=1).optima[0]
-        assert -6.01 < bounded.values["w[E,I]"] < -6
+        assert -6.01 < bounded.parameters["w[E,I]"] < -6
 
 
 def test_trials_add_their_information(truth, data):
@@ -110,7 +110,9 @@ def test_rival_optima_are_all_returned_and_can_be_compared(column):
     assert result.starts["optimum"].tolist() == [1, 0, 0]
     assert [optimum.n_starts for optimum in result.optima] == [2, 1]
     assert result.optima[0].log_posterior > result.optima[1].log_posterior
-    halfway = {name: np.mean([optimum.values[name] for optimum in result.optima]) for name in result.optima[0].values}
+    halfway = {
+        name: np.mean([optimum.parameters[name] for optimum in result.optima]) for name in result.optima[0].parameters
+    }
     assert -model.with_parameters(halfway).loss(data).sum() < result.optima[1].log_likelihood
     with warnings.catch_warnings(action="ignore", category=MisspecWarning):
         verdict = misspec.compare(result.models, data, groups=data.groups(0.25), n_paths=256, rng=0)
@@ -121,7 +123,7 @@ def test_fixed_parameters_stay_and_jobs_change_nothing(truth, data):
     options = {"free": ["c", "j_theta"], "fixed": ["c[I]"], "starts": 3, "rng": 0}
     result = fit(truth, data, **options)
     changed = dict(result.model.network.parameters.items() - truth.network.parameters.items())
-    assert changed == result.optima[0].values
+    assert changed == result.optima[0].parameters
     assert set(changed) == {"c[E]", "j_theta[E]"}
     with joblib.parallel_config(backend="threading"):
         assert fit(truth, data, n_jobs=2, **options).starts.equals(result.starts)
@@ -148,6 +150,9 @@ def test_doubts(truth, data):
         ({"free": ["delay"]}, "whole bins"),
         ({"free": ["j_theta[I]"]}, r"j_theta\[I\] starts at 0"),
         ({"free": ["c"], "fixed": ["c"]}, "No parameter is free"),
+        ({"fixed": {"c[I]": 3.0}}, "fixed must list names.*with_parameters"),
+        ({"free": None}, "free must list names"),
+        ({"priors": stats.norm(0, 4)}, "by name or kind"),
         ({"priors": {"c": (0, 1)}}, "SciPy distribution"),
         ({"priors": {"c": stats.uniform(20, 5)}}, "between 20 and 25"),
         ({"priors": {"cc": None}}, "no parameter 'cc'"),

@@ -83,6 +83,8 @@ def test_activity_groups_and_rmse_begin_after_the_burn_in():
     np.testing.assert_allclose(population.rmse(data, silent, width=0.002), np.sqrt([21250, 5000]))
     with pytest.raises(InputError, match="must match"):
         population.rmse(data, Recording(np.zeros((5, 2)), SIZES))
+    with pytest.raises(InputError, match="Expected a Recording"):
+        population.rmse(data.activity(0.002), data)
     with pytest.raises(InputError, match=r"lengthen burn_in by 0\.001 s"):
         data.in_windows(0.003)
 

@@ -5,7 +5,7 @@ from misspec._errors import require
 
 require("neuro", "numba", "emcee")
 
-from misspec.neuro.population._fit import Fit, Optimum, fit
+from misspec.neuro.population._fit import fit
 from misspec.neuro.population._inputs import impulse_input, ornstein_uhlenbeck_input, sine_input, step_input
 from misspec.neuro.population._mesoscopic import MesoscopicModel
 from misspec.neuro.population._microscopic import MicroscopicNetwork, Spikes
@@ -18,6 +18,7 @@ from misspec.neuro.population._presets import (
     two_populations,
 )
 from misspec.neuro.population._recording import Recording, rmse
+from misspec.neuro.population._results import Fit, Optimum
 
 __all__ = [
     "Fit",

@@ -42,8 +42,8 @@ class FreeParameters:
     """
 
     def __init__(self, network: Network, free: Iterable[str], fixed: Iterable[str], priors: Mapping[str, Any]) -> None:
-        held = set(_expand(network, fixed))
-        self.names = tuple(name for name in _expand(network, free) if name not in held)
+        held = set(_expand(network, fixed, "fixed"))
+        self.names = tuple(name for name in _expand(network, free, "free") if name not in held)
         if not self.names:
             raise InputError("No parameter is free. Name some in `free` that are not in `fixed`.")
         self.places = [locate(network, name) for name in self.names]
@@ -106,8 +106,12 @@ class FreeParameters:
         return np.select([self._above & self._below, self._above, self._below], [both, above, below], neither)
 
 
-def _expand(network: Network, names: Iterable[str]) -> list[str]:
+def _expand(network: Network, names: Iterable[str], option: str) -> list[str]:
     """Spell out kinds such as ``"tau_m"``, leaving out absent connections and absent adaptation."""
+    if isinstance(names, Mapping) or not isinstance(names, Iterable):
+        raise InputError(
+            f"{option} must list names, as in ['tau_m', 'c[E]'], not {names!r}. Set values with model.with_parameters."
+        )
     spelled = {locate(network, name): name for name in network.parameters}
     chosen = []
     for name in [names] if isinstance(names, str) else names:
@@ -122,6 +126,8 @@ def _expand(network: Network, names: Iterable[str]) -> list[str]:
 
 
 def _priors(network: Network, names: tuple[str, ...], given: Mapping[str, Any]) -> dict[str, Any]:
+    if not isinstance(given, Mapping):
+        raise InputError("priors must give a distribution by name or kind, as in {'w': scipy.stats.norm(0, 4)}.")
     by_place = {name if name in KINDS else locate(network, name): prior for name, prior in given.items()}
     for name, prior in given.items():
         if prior is not None and not (hasattr(prior, "logpdf") and hasattr(prior, "support")):

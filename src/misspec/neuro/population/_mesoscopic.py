@@ -14,13 +14,12 @@ from misspec._errors import InputError
 from misspec._files import PathLike
 from misspec._store import read_record, write_record
 from misspec.neuro.population import _meso_kernel as kernel
+from misspec.neuro.population._columns import Columns, checked_current
 from misspec.neuro.population._network import KINDS, Network, adaptation, whole_steps
 from misspec.neuro.population._recording import (
-    Columns,
     Recording,
     by_observation,
     check_populations,
-    checked_current,
     first_scored,
     simulated_trial,
 )

@@ -11,6 +11,7 @@ from misspec._checks import Floats, Seed, finite_array, one_of, positive
 from misspec._errors import InputError
 from misspec._progress import progress
 from misspec.neuro.population import _micro_kernel as kernel
+from misspec.neuro.population._columns import Columns, checked_current
 from misspec.neuro.population._network import (
     KINDS,
     Network,
@@ -21,10 +22,8 @@ from misspec.neuro.population._network import (
     whole_steps,
 )
 from misspec.neuro.population._recording import (
-    Columns,
     Recording,
     check_populations,
-    checked_current,
     simulated_trial,
     whole_bins,
 )

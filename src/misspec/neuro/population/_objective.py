@@ -59,8 +59,10 @@ class LogPosterior:
         return np.concatenate([spike_probability(model, data) for data in self.recordings])
 
     def log_likelihood(self, probability: Floats) -> float:
-        fired = np.vdot(self._counts, np.log(probability))
-        return float(self._constant + fired + np.vdot(self._size - self._counts, np.log1p(-probability)))
+        # Not a dot product, whose last digits depend on how many threads BLAS has in this process.
+        fired = np.einsum("ij,ij->", self._counts, np.log(probability))
+        silent = np.einsum("ij,ij->", self._size - self._counts, np.log1p(-probability))
+        return float(self._constant + fired + silent)
 
     def at(self, coordinates: Floats) -> Point:
         probability = self.probability(coordinates)

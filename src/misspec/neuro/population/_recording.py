@@ -3,17 +3,15 @@
 import copy
 import math
 from collections.abc import Mapping
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from misspec._checks import Floats, finite_array, positive
 from misspec._errors import InputError
+from misspec.neuro.population._columns import Columns, checked_counts, checked_current, in_words, label_columns
 from misspec.neuro.population._network import checked_sizes
-
-# A (bin, population) array, or columns by population name in a mapping or a DataFrame.
-Columns: TypeAlias = ArrayLike | Mapping[str, ArrayLike]
 
 _ROUND_OFF = 1e-6  # of a bin
 
@@ -49,16 +47,16 @@ class Recording:
         self.sizes = checked_sizes(sizes)
         self.dt = positive(dt, "dt")
         self.burn_in = positive(burn_in, "burn_in", or_zero=True)
-        self.counts = _checked_counts(counts, self.sizes)
+        self.counts = checked_counts(counts, self.sizes)
         self._bins_per_observation = 1
         n_bins = len(self.counts)
-        self.current = _table({} if current is None else current, self.sizes, "current", n_bins)
+        self.current = checked_current({} if current is None else current, self.sizes, n_bins)
         self.counts.flags.writeable = self.current.flags.writeable = False
         if n_bins <= first_scored(self):
             raise InputError(
-                f"The record of {_named(self.sizes)} ends with bin {n_bins - 1} ({self.duration:g} s), and the burn-in "
-                f"of {self.burn_in:g} s lasts to bin {first_scored(self) - 1}, so nothing is left to score. "
-                "Shorten burn_in, which is in seconds, or give a longer record."
+                f"The record of {in_words(self.sizes)} ends with bin {n_bins - 1} ({self.duration:g} s), and the "
+                f"burn-in of {self.burn_in:g} s lasts to bin {first_scored(self) - 1}, so nothing is left to "
+                "score. Shorten burn_in, which is in seconds, or give a longer record."
             )
 
     @classmethod
@@ -77,7 +75,7 @@ class Recording:
         sizes = checked_sizes(sizes)
         n_bins = whole_bins(duration, positive(dt, "dt"), "duration")
         moments = finite_array(times, "times", ndim=1, item="spike")
-        columns = _label_columns(np.asarray(populations), len(moments), list(sizes))
+        columns = label_columns(np.asarray(populations), len(moments), list(sizes))
         edges = moments / dt
         outside = (edges < -_ROUND_OFF) | (edges > n_bins + _ROUND_OFF)
         if outside.any():
@@ -131,6 +129,8 @@ def rmse(first: Recording, second: Recording, *, width: float = 0.01) -> Floats:
     It is taken over windows of ``width`` seconds after the burn-in. It includes the noise of both trials, so two
     trials of one network give its floor.
     """
+    for data in (first, second):
+        check_is_recording(data)
     layouts = [(list(data.sizes), data.dt, len(data.counts), first_scored(data)) for data in (first, second)]
     if layouts[0] != layouts[1]:
         raise InputError(f"The two recordings must match in populations, bins and burn-in: {first} and {second}.")
@@ -175,92 +175,15 @@ def whole_bins(duration: float, dt: float, name: str) -> int:
     return round(bins)
 
 
-def checked_current(current: Columns, sizes: Mapping[str, int]) -> Floats:
-    """An input that sets the length of a simulation."""
-    return _table(current, sizes, "current")
-
-
-def check_populations(data: object, sizes: Mapping[str, int]) -> None:
+def check_is_recording(data: object) -> None:
     if not isinstance(data, Recording):
         raise InputError(f"Expected a Recording, not {type(data).__name__}. Use Recording(counts, sizes).")
+
+
+def check_populations(data: Recording, sizes: Mapping[str, int]) -> None:
+    check_is_recording(data)
     if list(data.sizes.items()) != list(sizes.items()):
         raise InputError(
             f"The recording has the populations {data.sizes} and the model has {sizes}. "
             "Names, sizes and order must be the same."
         )
-
-
-def _checked_counts(counts: Columns, sizes: Mapping[str, int]) -> NDArray[np.int64]:
-    table = _table(counts, sizes, "counts")
-    for wrong, reason in (
-        (table < 0, "which is negative. Give numbers of spikes"),
-        (table != np.rint(table), "which is not a whole number. Give numbers of spikes, not rates"),
-        (table > list(sizes.values()), "more than its {size} neurons. Check sizes, or use narrower bins"),
-    ):
-        if wrong.any():
-            row, column = np.argwhere(wrong)[0]
-            name, size = list(sizes.items())[column]
-            raise InputError(
-                f"counts: bin {row} of population {name!r} is {table[row, column]:.15g}, {reason.format(size=size)}."
-            )
-    return table.astype(np.int64)
-
-
-def _table(values: Any, sizes: Mapping[str, int], what: str, n_bins: int | None = None) -> Floats:
-    """A new (bin, population) array. Only a current may leave out populations."""
-    if hasattr(values, "items") and getattr(values, "ndim", 2) == 2:
-        given = {str(name): column for name, column in values.items()}
-        if (
-            len(given) < len(values.keys())
-            or given.keys() - sizes.keys()
-            or (what == "counts" and len(given) < len(sizes))
-        ):
-            raise InputError(f"{what} has the columns {list(values)}, but the populations are {list(sizes)}.")
-    else:
-        given = dict(zip(sizes, _array_columns(values, sizes, what), strict=True))
-    columns = {
-        name: finite_array(column, f"{what} of population {name!r}", ndim=1, item="bin")
-        for name, column in given.items()
-    }
-    if n_bins is None:
-        n_bins = max(map(len, columns.values()), default=0)
-    if n_bins == 0:
-        raise InputError(f"{what} has no bin 0 for {_named(sizes)}: it is empty.")
-    for name, column in columns.items():
-        if len(column) != n_bins:
-            raise InputError(
-                f"{what} of population {name!r} has {len(column)} bins and the record has {n_bins}, so bin "
-                f"{min(len(column), n_bins)} has no partner. Give one value for each bin."
-            )
-    return np.column_stack([columns.get(name, np.zeros(n_bins)) for name in sizes])
-
-
-def _array_columns(values: Any, sizes: Mapping[str, int], what: str) -> NDArray[Any]:
-    try:
-        array: NDArray[Any] = np.asanyarray(values)  # a mask must reach the check
-    except ValueError:
-        raise InputError(f"{what}: its rows differ in length. Give one value for each bin and population.") from None
-    if array.ndim == 1 and len(sizes) == 1:
-        array = array[:, None]
-    if array.ndim != 2 or array.shape[1] != len(sizes):
-        raise InputError(
-            f"{what} has the shape {array.shape}. Give a row for each bin and a column for each of {_named(sizes)}, "
-            f"or name the columns: {{{next(iter(sizes))!r}: values}}."
-        )
-    return array.transpose()
-
-
-def _label_columns(labels: NDArray[Any], n_spikes: int, names: list[str]) -> NDArray[np.int64]:
-    if labels.shape != (n_spikes,):
-        raise InputError(f"There are {n_spikes} spike times, but their populations have the shape {labels.shape}.")
-    if labels.dtype.kind == "f" and np.isfinite(labels).all() and (labels == np.rint(labels)).all():
-        labels = labels.astype(np.int64)  # numpy.loadtxt reads the label 1 as 1.0
-    found, first, inverse = np.unique(labels.astype(str), return_index=True, return_inverse=True)
-    for label, spike in zip(found.tolist(), first, strict=True):
-        if label not in names:
-            raise InputError(f"populations: spike {spike} has the label {label!r}, but sizes names only {names}.")
-    return np.array([names.index(label) for label in found], dtype=np.int64)[inverse]
-
-
-def _named(sizes: Mapping[str, int]) -> str:
-    return f"population{'s' * (len(sizes) > 1)} {', '.join(map(repr, sizes))}"
