@@ -6,11 +6,7 @@ import numpy as np
 
 from misspec.neuro.population._climb import Summit
 from misspec.neuro.population._free import FreeParameters
-from misspec.neuro.population._mesoscopic import (
-    SMALLEST_PROBABILITY,
-    MesoscopicModel,
-    spike_probability,
-)
+from misspec.neuro.population._mesoscopic import SMALLEST_PROBABILITY, MesoscopicModel, spike_probability
 from misspec.neuro.population._recording import Recording, first_scored
 from misspec.neuro.population._results import Optimum
 

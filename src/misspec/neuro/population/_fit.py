@@ -13,10 +13,7 @@ from misspec._jobs import run_jobs
 from misspec.neuro.population._climb import Summit, back_propagation, fisher_scoring, square_root_of_inverse
 from misspec.neuro.population._doubts import fit_doubts, prior_conflicts
 from misspec.neuro.population._free import USUALLY_FREE, FreeParameters
-from misspec.neuro.population._mesoscopic import (
-    MesoscopicModel,
-    check_recording,
-)
+from misspec.neuro.population._mesoscopic import MesoscopicModel, check_recording
 from misspec.neuro.population._objective import LogPosterior
 from misspec.neuro.population._recording import Recording
 from misspec.neuro.population._results import Fit, Optimum

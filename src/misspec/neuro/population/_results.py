@@ -9,9 +9,7 @@ from misspec._checks import Seed, integer
 from misspec._errors import warn
 from misspec._progress import printable
 from misspec.neuro.population._climb import Summit
-from misspec.neuro.population._mesoscopic import (
-    MesoscopicModel,
-)
+from misspec.neuro.population._mesoscopic import MesoscopicModel
 from misspec.neuro.population._network import KINDS, locate
 from misspec.neuro.population._objective import LogPosterior
 from misspec.neuro.population._posterior import PosteriorSample, run_ensemble
