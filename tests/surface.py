@@ -52,8 +52,12 @@ def current():
 def members(cls):
     fields = [field.name for field in dataclasses.fields(cls)] if dataclasses.is_dataclass(cls) else []
     yield from ((name, "") for name in fields if not name.startswith("_"))
-    for base in reversed(cls.__mro__):
-        for name in vars(base) if base.__module__.startswith("misspec.") else ():
+    for base in [base for base in reversed(cls.__mro__) if base.__module__.startswith("misspec.")]:
+        for node in ast.walk(ast.parse(inspect.getsource(base))):
+            assigned = isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Store)
+            if assigned and ast.unparse(node.value) == "self" and not node.attr.startswith("_"):
+                yield node.attr, ""
+        for name in vars(base):
             # pydantic and scikit-learn add members of their own.
             if not name.startswith(("_", "model_config")) and not name.endswith("_request"):
                 member = getattr(cls, name, None)
