@@ -247,6 +247,8 @@ def test_cmdstan_matrices_thinning_and_faults(tmp_path):
     path.write_text(CHAIN)
     losses = adapt("m", Posterior.from_cmdstan(path, unit=2))
     assert (losses.observed.tolist(), losses.simulated.tolist()) == ([4, 6], [12, 14])
+    with pytest.raises(InputError, match=r"chain.csv: log_likelihood has the dimensions"):
+        read_posteriors([path])
     with pytest.raises(InputError, match="no 'll', only log_lik, log_lik_rep"):
         Posterior.from_cmdstan(path, variable="ll")
     path.write_text(CHAIN + "0,-1,-2")

@@ -21,7 +21,7 @@ class Criterion(NamedTuple):
 CRITERIA = {
     "aic": Criterion("AIC", "lower", 2.0),
     "bic": Criterion("BIC", "lower", 2.0),
-    "log_evidence": Criterion("ln evidence", "higher", 1.0),
+    "log_evidence": Criterion("log evidence", "higher", 1.0),
     "mdl": Criterion("MDL", "lower", 1.0),
     "elpd_held_out": Criterion("elpd held out", "higher", 4.0),
     "elpd_waic": Criterion("elpd WAIC", "higher", 4.0),
@@ -127,7 +127,7 @@ def preference_lines(result: Criteria) -> list[str]:
     for key, names in result.contenders.items():
         grouped.setdefault(tuple(sorted(names)), []).append(CRITERIA[key].title)
     return [
-        f"By {', '.join(titles)}: {listed(list(names))} {'is best' if len(names) == 1 else 'are too close to call'}."
+        f"By {_joined(titles)}: {listed(list(names))} {'is best' if len(names) == 1 else 'are too close to call'}."
         for names, titles in grouped.items()
     ]
 
@@ -141,7 +141,7 @@ def need_lines(result: Criteria) -> list[str]:
         whole = [len(names) == len(result.table) for names in by_need.values()]
         parts = [need if whole[0] else f"{need} ({listed(names)})" for need, names in by_need.items()]
         grouped.setdefault("; ".join(parts), []).append(CRITERIA[key].title)
-    return [f"{', '.join(titles)} need{'s' * (len(titles) == 1)} {what}." for what, titles in grouped.items()]
+    return [f"{_joined(titles)} need{'s' * (len(titles) == 1)} {what}." for what, titles in grouped.items()]
 
 
 def settings_line(result: Criteria) -> str:
@@ -171,6 +171,10 @@ def readable_differences(result: Criteria) -> pd.DataFrame:
         return [_number(gap) + (f" ± {_number(error)}" if error > gap / 1000 else "") for gap, error in pairs]
 
     return pd.DataFrame({CRITERIA[key].title: cells(key) for key in result.contenders}, index=result.table.index)
+
+
+def _joined(titles: list[str]) -> str:
+    return listed(titles, most=len(titles))
 
 
 def _number(value: float) -> str:

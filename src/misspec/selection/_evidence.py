@@ -155,7 +155,8 @@ def nested(likelihood: Likelihood, n_draws: int, rng: np.random.Generator) -> Ev
 def _resample(points: Floats, weights: Floats, count: int, rng: np.random.Generator) -> Floats:
     """Systematic resampling, which repeats each point as nearly as can be in proportion to its weight."""
     cumulative = np.cumsum(weights)
-    return np.take(points, np.searchsorted(cumulative, (np.arange(count) + rng.random()) / count * cumulative[-1]), 0)
+    chosen: Floats = points[np.searchsorted(cumulative, (np.arange(count) + rng.random()) / count * cumulative[-1])]
+    return chosen
 
 
 def _find_mode(energies: Callable[[Floats], Floats], point: Floats) -> tuple[Floats, float, Floats] | None:

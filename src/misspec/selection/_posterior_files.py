@@ -54,12 +54,16 @@ def read_posteriors(paths: Sequence[PathLike], *, variable: str | None = None, *
     for names in ([stem.name for stem in stems], [f"{s.parent.name}/{s.name}" for s in stems], list(map(str, firsts))):
         if len(set(names)) == len(names):
             break
-    return {
-        name: Posterior.from_arviz(files[0], variable=variable, **options)
-        if files[0].suffix.lower() in _NETCDF_SUFFIXES
-        else Posterior.from_cmdstan(files, variable=variable or "log_lik", **options)
-        for name, files in zip(names, groups.values(), strict=True)
-    }
+    return {name: _posterior(files, variable, options) for name, files in zip(names, groups.values(), strict=True)}
+
+
+def _posterior(files: list[Path], variable: str | None, options: dict[str, Any]) -> Posterior:
+    try:
+        if files[0].suffix.lower() in _NETCDF_SUFFIXES:
+            return Posterior.from_arviz(files[0], variable=variable, **options)
+        return Posterior.from_cmdstan(files, variable=variable or "log_lik", **options)
+    except InputError as error:
+        raise InputError(error if str(error).startswith(tuple(map(str, files))) else f"{files[0]}: {error}") from None
 
 
 def arviz_fields(source: Any, variable: str | None, replicated: Any) -> dict[str, Any]:

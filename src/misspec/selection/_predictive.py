@@ -173,7 +173,7 @@ def _relative_efficiency(posterior: Posterior) -> float:
     if len(values) == 1 or values.shape[1] < 4 or not values.size:
         return 1.0
     sizes = array_stats.ess(values, chain_axis=0, draw_axis=1, method="mean")
-    return float(np.mean(sizes)) / (values.shape[0] * values.shape[1])
+    return float(np.mean(sizes) / (values.shape[0] * values.shape[1]))
 
 
 def _leave_one_out(log_likelihood: Floats, efficiency: float) -> tuple[float, float]:
