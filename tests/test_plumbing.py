@@ -50,6 +50,15 @@ def test_text_cannot_become_a_spreadsheet_formula():
     assert _files.csv_text(table).splitlines() == ["'=name,value", "'=1+1,-1.5", "'@x,2.0", "cat,3.0"]
 
 
+def test_signed_class_names_stay_as_they_are():
+    assert _files.csv_text(pd.DataFrame({"class": ["-1", "+1.5", "-1+2"]})) == "class\n-1\n+1.5\n'-1+2\n"
+
+
+def test_stored_tensors_are_as_readable_as_any_file(tmp_path):
+    _store.save_model(tmp_path, {}, {}, kind="model", version=1)
+    assert (tmp_path / "weights.safetensors").stat().st_mode == (tmp_path / "record.json").stat().st_mode
+
+
 def test_json_is_strict():
     assert json.loads(_files.json_text({1: np.array([np.nan, 2]), "b": np.float32("inf")})) == {
         "1": [None, 2],

@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 PathLike: TypeAlias = str | os.PathLike[str]
 Settings = TypeVar("Settings", bound="BaseModel")
 
+_SIGNED_NUMBER = re.compile(r"[+-][0-9]+(\.[0-9]+)?")
+
 
 def read_text(path: PathLike) -> str:
     """Decode a file saved as UTF-8, UTF-16 or Windows-1252."""
@@ -99,7 +101,8 @@ def csv_text(table: "pd.DataFrame") -> str:
     """A table as CSV, with an apostrophe before any text that a spreadsheet would run as a formula."""
 
     def inert(cell: object) -> object:
-        return f"'{cell}" if isinstance(cell, str) and cell.startswith(tuple("=+-@\t\r")) else cell
+        risky = isinstance(cell, str) and cell.startswith(tuple("=+-@\t\r")) and not _SIGNED_NUMBER.fullmatch(cell)
+        return f"'{cell}" if risky else cell
 
     return str(table.map(inert).rename(columns=inert).to_csv(index=False, lineterminator="\n"))
 

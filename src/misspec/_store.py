@@ -1,6 +1,5 @@
 """What is stored to be read again: JSON records and safetensors files that carry their kind and format version."""
 
-import errno
 import json
 from collections.abc import Mapping
 from pathlib import Path
@@ -33,16 +32,13 @@ def write_tensors(
     path: PathLike, tensors: Mapping[str, "Tensor"], fields: Mapping[str, Any], *, kind: str, version: int
 ) -> None:
     """Write tensors and a record as one file, so that the two can never be out of step."""
-    from safetensors import SafetensorError
-    from safetensors.torch import save_file
+    from safetensors.torch import save
 
     # safetensors refuses tensors that share memory, as tied weights do.
     copies = {name: tensor.detach().to("cpu", copy=True).contiguous() for name, tensor in tensors.items()}
     with replacing(path) as temporary:
-        try:
-            save_file(copies, temporary, metadata={"misspec": _stamped(fields, kind, version)})
-        except SafetensorError as error:
-            raise OSError(errno.EIO, str(error)) from None
+        # save_file would ignore the umask, and make a run unreadable for colleagues on a shared disk.
+        temporary.write_bytes(save(copies, metadata={"misspec": _stamped(fields, kind, version)}))
 
 
 def read_tensors(path: PathLike, *, kind: str, version: int) -> tuple[dict[str, "Tensor"], dict[str, Any]]:

@@ -88,14 +88,14 @@ def read_columns(data: Table, names: Collection[str], y: str, *, with_y: bool) -
         with suppress(KeyError):
             columns = {name: data[name] for name in wanted}
             if all(_is_clean(column) for column in columns.values()) and len(set(map(len, columns.values()))) == 1:
-                return columns
+                return {name: column.astype(np.float64, copy=False) for name, column in columns.items()}
     table = as_frame(data)
     spelt = input_columns(table, names, y, ()) | ({y: find_column(table, y)} if with_y else {})
     return {name: finite_column(table, column) for name, column in spelt.items()}
 
 
 def _is_clean(column: object) -> bool:
-    is_vector = type(column) is np.ndarray and column.dtype == np.float64 and column.ndim == 1 and column.size > 0
+    is_vector = type(column) is np.ndarray and column.dtype.kind in "fiu" and column.ndim == 1 and column.size > 0
     return is_vector and bool(np.isfinite(column).all())  # type: ignore[call-overload]
 
 
