@@ -130,12 +130,17 @@ def prediction() -> None:
     figure("misspec", times["ours"], "s")
     figure(f"bayesian-torch at its best batch size, {best}", times["peer"], "s")
     figure("speed-up", times["peer"] / times["ours"], "×", at_least=2)
-    growth = subprocess.run([sys.executable, __file__, "memory"], capture_output=True, text=True, check=True).stdout
+
+
+def memory() -> None:
+    """Measured first, since a child process starts with its parent's peak."""
+    print("Memory of a prediction with 100 draws")
+    growth = subprocess.run([sys.executable, __file__, "growth"], capture_output=True, text=True, check=True).stdout
     figure("more peak memory for 20,000 examples than for 2,000", float(growth), "MB", at_most=40)
     figure("  the outputs of all draws for those examples alone would take", 18_000 * 100 * 10 * 4 / 1e6, "MB")
 
 
-def memory() -> None:
+def print_growth() -> None:
     model, x, peaks = stochastic(feed_forward()), torch.rand(20_000, 784), []
     for count in (2_000, 20_000):
         predict(model, x[:count], rng=0)
@@ -160,10 +165,10 @@ def convolutions() -> None:
 
 if __name__ == "__main__":
     torch.manual_seed(0)
-    if sys.argv[1:] == ["memory"]:
-        memory()
+    if sys.argv[1:] == ["growth"]:
+        print_growth()
     else:
         print(f"Device: {DEVICE}, {torch.get_num_threads()} threads")
-        for part in (training, prediction, convolutions):
+        for part in (memory, training, prediction, convolutions):
             if part.__name__ in sys.argv or len(sys.argv) == 1:
                 part()

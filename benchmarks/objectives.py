@@ -10,6 +10,7 @@ from misspec import data, nn
 
 ROWS = ("ml", "vi", "baseline", "tuned-ml", "tuned-baseline")
 PAPER = {"kl_weight": 1, "epochs": 70, "schedule": "constant"}
+TUNED = {"epochs": 10, "learning_rate": 0.003}
 
 
 def row(run: nn.Run) -> str:
@@ -34,7 +35,7 @@ def main() -> None:
         if name == objective:
             dataset, settings = data.load(options.data, validation=0), PAPER
         else:
-            dataset, settings = data.load(options.data), {"epochs": 15}
+            dataset, settings = data.load(options.data), TUNED
         recipe = nn.Recipe(objective=objective, seed=options.seed, **settings)
         print(row(nn.train(dataset, options.runs / f"{name}-{options.seed}", recipe)), flush=True)
 

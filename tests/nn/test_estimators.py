@@ -37,6 +37,9 @@ def test_a_classifier_chooses_lambda_and_keeps_names(blobs):
     assert (model.simulate((x, y), rng=0)[1] == y).mean() > 0.7
     with pytest.raises(InputError, match="row 0 is 'dog'"):
         model.loss((x[:1], ["dog"]))
+    x.loc[7, "b"] = 9.97e36
+    with pytest.raises(InputError, match=r"row 7 holds 9\.97e\+36"):
+        model.predict(x)
 
 
 @pytest.mark.parametrize("noise", ["constant", "input-dependent"])

@@ -77,6 +77,25 @@ def test_held_draws_make_predictions_independent_of_the_chunks(mlp, blobs, first
     assert whole.epistemic.mean() > 0.05
 
 
+def test_an_output_that_overflows_is_named_by_its_row():
+    x = np.ones((9, 2))
+    x[6] = 1e37
+    with pytest.raises(InputError, match="output for row 6 is NaN or infinite"):
+        predict(stochastic(nn.Linear(2, 2), estimator="local"), x, batch_size=4, rng=0)
+
+
+@pytest.mark.parametrize("folded", [True, False])
+def test_every_chunk_has_the_variance_of_the_posterior(folded):
+    """Two layers with means 0 and deviations 1 give |x|² for each hidden unit."""
+    net = nn.Sequential(nn.Linear(2, 6, bias=False), nn.Linear(6, 1, bias=False))
+    nn.utils.vector_to_parameters(torch.zeros(18), net.parameters())
+    if not folded:
+        net.register_forward_hook(lambda _, inputs, outputs: outputs + 0 * inputs[0][:, :1])
+    model, x = stochastic(net, init_std=1, estimator="local", likelihood="gaussian"), np.arange(1, 15).reshape(7, 2)
+    ratio = predict(model, x, samples=400, batch_size=3, rng=0).epistemic / (6 * (x**2).sum(1))
+    np.testing.assert_allclose(ratio, 1, atol=0.35)  # four standard errors
+
+
 def test_the_rows_in_memory_do_not_grow_with_the_examples(mlp):
     model, rows = stochastic(mlp()), []
     model.network[1].register_forward_hook(lambda _, __, hidden: rows.append(len(hidden)))

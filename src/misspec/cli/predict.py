@@ -51,7 +51,7 @@ def command(
     text = csv_text(result.table).rstrip("\n") if out is None else f"{len(result.table):,} predictions are in {out}."
     show(text, result.to_dict() if as_json else {}, as_json=as_json, warnings=result.warnings)
     if result.scores and not as_json:
-        note(f"Against the targets in {result.source}: {described(result.scores)}.")
+        note(f"Against the targets in {result.source}: {described(result.scores, level)}.")
     if report is not None:
         from misspec.report._training import predictions_page
 

@@ -12,7 +12,7 @@ from misspec._errors import InputError
 from misspec.nn._batches import Batches
 from misspec.nn._model import StochasticModule
 from misspec.nn._objectives import log_mean_exp
-from misspec.nn._predict import output_chunks
+from misspec.nn._predict import joined, output_chunks
 from misspec.nn._random import torch_generator
 
 SAMPLES = 100
@@ -24,7 +24,8 @@ def pointwise_loss(
     """The draws are fixed, so that `simulated` speaks of the very mixture that this scores."""
     chunks = output_chunks(model, Batches(data, "data", labelled=True), samples=samples, rng=seed, held=held)
     with torch.no_grad():
-        return torch.cat([-log_mean_exp(model.likelihood(outputs, targets)) for outputs, targets in chunks]).numpy()
+        losses: Floats = joined((-log_mean_exp(model.likelihood(outputs, y)),) for outputs, y in chunks)[0]
+    return losses
 
 
 def simulated(
@@ -33,16 +34,15 @@ def simulated(
     """Each example picks one of the draws, and takes a target from it."""
     inputs = pair(data)[0]
     generator = torch_generator(rng, torch.device("cpu"))
-    targets = []
-    for outputs, _ in output_chunks(
-        model, Batches(inputs, "data", labelled=False), samples=samples, rng=seed, held=held
-    ):
+
+    def targets(outputs: torch.Tensor) -> torch.Tensor:
         outputs = outputs if outputs.ndim > 1 else outputs[:, None]
         count = outputs.shape[1]
         picked = outputs[torch.randint(samples, (count,), generator=generator), torch.arange(count)]
-        with torch.no_grad():
-            targets.append(model.likelihood.sample(picked[None], generator)[0])
-    return inputs, torch.cat(targets).numpy()
+        return model.likelihood.sample(picked[None], generator)[0]
+
+    chunks = output_chunks(model, Batches(inputs, "data", labelled=False), samples=samples, rng=seed, held=held)
+    return inputs, joined((targets(outputs),) for outputs, _ in chunks)[0]
 
 
 def pair(data: Any) -> tuple[Any, Any]:

@@ -19,8 +19,8 @@ _COST_OF_NOISE = 200
 
 
 class Draws:
-    """``samples`` draws, to be called on inputs. Weights that it has drawn are kept for later calls if ``examples``,
-    the number of examples that they will serve, is given."""
+    """``samples`` draws, to be called on inputs. What it has drawn is kept for later calls if ``examples``, the
+    number of examples that it will serve, is given. That changes no example's law."""
 
     def __init__(
         self,
@@ -33,6 +33,7 @@ class Draws:
         self.model, self.samples, self.generator, self.estimator = model, samples, generator, estimator
         self.examples = examples
         self._kept: dict[tuple[int, int | None], list[Tensor]] = {}
+        self._kept_noise: dict[tuple[int, int | None], Tensor] = {}
         self._used: list[int] = []
 
     def __call__(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -83,7 +84,7 @@ class Draws:
     def _one_linear(self, index: int, layer: nn.Linear, stds: list[Tensor], draw: int, input: Tensor) -> Tensor:
         self._once(index)
         if self._prefers_local(layer, input, 1, len(input)):
-            return self._local(index, layer, 1, input)
+            return self._local(index, layer, 1, input, draw)
         weight, *bias = self.named_weights(index, stds, draw).values()
         return functional.linear(input, weight, bias[0] if bias else layer.bias)
 
@@ -116,12 +117,18 @@ class Draws:
                 self._kept[index, None] = weights
         return weights
 
-    def _local(self, index: int, layer: nn.Linear, copies: int, input: Tensor) -> Tensor:
+    def _local(self, index: int, layer: nn.Linear, copies: int, input: Tensor, draw: int | None = None) -> Tensor:
         mean = functional.linear(input, layer.weight, layer.bias)
         variance = self.model.posteriors[index].output_variance(input)
         # Without a bias, a row of zeros has no variance, and the square root no gradient.
         std = variance.clamp_min(torch.finfo(variance.dtype).tiny).sqrt()
-        return self._scattered(mean, std, (copies, *mean.shape)).flatten(0, 1)
+        if self.examples is None:
+            return self._scattered(mean, std, (copies, *mean.shape)).flatten(0, 1)
+        # Fresh noise for every chunk would take half of a prediction's time.
+        noise = self._kept_noise.get((index, draw))
+        if noise is None or len(noise) != copies or noise.shape[1] < len(mean):
+            noise = self._kept_noise[index, draw] = self._noise(mean, (copies, *mean.shape))
+        return torch.addcmul(mean, std.to(mean.dtype), noise[:, : len(mean)]).flatten(0, 1)
 
     def _prefers_local(self, layer: nn.Linear, input: Tensor, copies: int, batch: int) -> bool:
         """Compare the two estimators' multiply-adds for one output unit and one draw. ``copies`` share the input."""
@@ -143,10 +150,13 @@ class Draws:
 
     def _scattered(self, mean: Tensor, std: Tensor, shape: tuple[int, ...]) -> Tensor:
         """mean + std × noise. The noise is new each time, since a backward pass may still need the last."""
-        noise = mean.new_empty(shape).normal_(generator=self.generator)
+        noise = self._noise(mean, shape)
         if torch.is_grad_enabled():
             return (std * noise).add_(mean)
         return torch.addcmul(mean, std.to(mean.dtype), noise, out=noise)
+
+    def _noise(self, like: Tensor, shape: tuple[int, ...]) -> Tensor:
+        return like.new_empty(shape).normal_(generator=self.generator)
 
 
 def repeated(outputs: Any, samples: int) -> Any:

@@ -1,6 +1,8 @@
 """Predictions under many draws, a chunk of examples at a time."""
 
-from collections.abc import Iterator
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -106,11 +108,11 @@ def predict(
         The examples that are in memory at once; by default 64 to 1,024, fewer for more draws.
     """
     check_level(level)
-    batches = Batches(inputs, "inputs", labelled=False)
+    batches = Batches(inputs, "data", labelled=False)
     chunks = output_chunks(model, batches, samples=samples, held=held, batch_size=batch_size, rng=rng)
     if isinstance(model.likelihood, Categorical):
-        return Classification(*_joined([_classes(model.likelihood.log_probabilities(part)) for part, _ in chunks]))
-    return Regression(*_joined([_mixture(*model.likelihood.moments(part), level) for part, _ in chunks]))
+        return Classification(*joined(_classes(model.likelihood.log_probabilities(part)) for part, _ in chunks))
+    return Regression(*joined(_mixture(*model.likelihood.moments(part), level) for part, _ in chunks))
 
 
 def output_chunks(
@@ -139,6 +141,7 @@ def output_chunks(
         batch_size = min(max(_ROWS_AT_ONCE // samples, 64), 1024) if kept else 256
     integer(batch_size, "batch_size")
 
+    done = 0
     with progress("Predicting", size) as advance:
         for batch in _undisturbing(batches(batch_size), generator):
             for start in range(0, len(batch), batch_size):
@@ -156,8 +159,20 @@ def output_chunks(
                             for count, seed in zip(groups, seeds, strict=True)
                         ]
                 outputs = torch.cat([one_tensor(part).cpu() for part in parts]).double()
+                _check_outputs(outputs, batches.what, done)
+                done += min(batch_size, len(batch) - start)
                 yield outputs, None if targets is None else targets.cpu()
             advance(len(batch))
+
+
+def _check_outputs(outputs: Tensor, what: str, first_row: int) -> None:
+    """A logit of minus infinity is allowed: it rules a class out."""
+    if not outputs.max() < math.inf:
+        rows = (outputs < math.inf).reshape(len(outputs), math.prod(outputs.shape[1:2]), -1).all(2).all(0)
+        raise InputError(
+            f"{what}: the network's output for row {first_row + int(rows.int().argmin())} is NaN or infinite. "
+            "Check that row for values far larger than those in training."
+        )
 
 
 def _undisturbing(batches: Iterator[Examples], rng: np.random.Generator) -> Iterator[Examples]:
@@ -237,5 +252,13 @@ def _error(variance: Tensor, draws: int) -> Tensor:
     return (variance / (draws - 1)).sqrt()
 
 
-def _joined(chunks: list[tuple[Tensor, ...]]) -> list[Any]:
-    return [torch.cat(parts).numpy() for parts in zip(*chunks, strict=True)]
+def joined(chunks: Iterable[tuple[Tensor, ...]]) -> list[Any]:
+    """Each field's rows as one array. Small tensors, kept until the end, would each pin a freed chunk in the heap."""
+    buffers: defaultdict[int, bytearray] = defaultdict(bytearray)
+    for chunk in chunks:
+        arrays = [part.detach().numpy() for part in chunk]
+        for field, array in enumerate(arrays):
+            buffers[field] += array.tobytes()
+    return [
+        np.frombuffer(buffers[field], array.dtype).reshape(-1, *array.shape[1:]) for field, array in enumerate(arrays)
+    ]

@@ -218,10 +218,11 @@ def prepared(x: Any, recipe: Recipe, shape: tuple[int, ...], scaling: Scaling | 
     return image_features(images, model=recipe.backbone)
 
 
-def described(scores: Mapping[str, float]) -> str:
+def described(scores: Mapping[str, float], level: float = 0.95) -> str:
     if "accuracy" in scores:
         return f"accuracy {scores['accuracy']:.2%}, NLL {scores['nll']:.4g}, ECE {scores['ece']:.3f}"
-    return f"RMSE {scores['rmse']:.4g}, NLL {scores['nll']:.4g}, {scores['coverage']:.1%} inside their intervals"
+    covered = f"{scores['coverage']:.1%} inside their {100 * level:g}% intervals"
+    return f"RMSE {scores['rmse']:.4g}, NLL {scores['nll']:.4g}, {covered}"
 
 
 def compare_runs(folders: Sequence[PathLike], *, data: PathLike | None = None, **options: Any) -> "Comparison":

@@ -12,6 +12,7 @@ from misspec._errors import InputError
 from misspec.nn._predict import Regression
 
 _ROWS_AT_ONCE = 1024
+_MOST_DEVIATIONS = 1e18  # a square beyond this overflows float32
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +43,14 @@ class Scaling:
             array = array[:, 0]
         if not array.ndim or array.shape[1:] != self.mean.shape:
             raise InputError(f"{what}: the shape is {array.shape}, but each example must have shape {self.mean.shape}.")
-        return (array - self.mean) / self.std
+        scaled = (array - self.mean) / self.std
+        if scaled.size and max(scaled.max(), -scaled.min()) > _MOST_DEVIATIONS:
+            place = np.unravel_index(np.abs(scaled).argmax(), scaled.shape)
+            raise InputError(
+                f"{what}: row {place[0]} holds {array[place]:g}, which lies too far from the training data to compute with. "
+                "If it is a code for a missing value, remove or fill it."
+            )
+        return scaled
 
     def restored(self, values: Any) -> Floats:
         return np.asarray(values).reshape(-1, *self.mean.shape) * self.std + self.mean

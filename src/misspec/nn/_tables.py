@@ -20,6 +20,7 @@ class Predictions:
     source: str
     table: pd.DataFrame
     scores: dict[str, float]
+    level: float
     warnings: tuple[str, ...]
 
     def to_dict(self) -> dict[str, Any]:
@@ -42,7 +43,7 @@ def predict_file(run: Run, source: PathLike, *, samples: int, level: float, seed
     else:
         columns |= _regression_columns(prediction, run.data["layout"].get("targets"))
     scores = {} if y is None else run.score(x, y, samples=samples, level=level, rng=seed)
-    return Predictions(run, dataset.name, pd.DataFrame(columns), scores, dataset.warnings)
+    return Predictions(run, dataset.name, pd.DataFrame(columns), scores, level, dataset.warnings)
 
 
 def _class_columns(prediction: Classification, classes: tuple[str, ...]) -> dict[str, Any]:

@@ -20,7 +20,7 @@ _MEANINGS = {
     "entropy": "All of the uncertainty, in nats.",
     "mutual_information": "The part of the entropy that comes from the weights.",
     "rmse": "Root mean square error, in the target's units.",
-    "coverage": "The fraction of targets inside their intervals, which are 95% unless another level was asked for.",
+    "coverage": "The fraction of targets inside their intervals.",
 }
 
 
@@ -44,7 +44,8 @@ def predictions_page(predictions: Predictions) -> Page:
     table = predictions.table.set_index("id")
     table = table[[name for name in table if predictions.run.classes is None or not name.startswith("p_")]]
     doubt = next(name for name in table if name.endswith("epistemic"))
-    conclusion = f"{len(table):,} predictions" + (f": {described(predictions.scores)}." if predictions.scores else ".")
+    scores = f": {described(predictions.scores, predictions.level)}" if predictions.scores else ""
+    conclusion = f"{len(table):,} predictions{scores}."
     explanation = (
         "The draws disagree most about these examples. Epistemic uncertainty comes from the weights, and more data "
         "would lessen it; aleatoric uncertainty is the noise that would remain."
