@@ -47,7 +47,7 @@ class Scaling:
         if scaled.size and max(scaled.max(), -scaled.min()) > _MOST_DEVIATIONS:
             place = np.unravel_index(np.abs(scaled).argmax(), scaled.shape)
             raise InputError(
-                f"{what}: row {place[0]} holds {array[place]:g}, which lies too far from the training data to compute with. "
+                f"{what}: row {place[0]} holds {array[place]:g}, which lies too far from the training data. "
                 "If it is a code for a missing value, remove or fill it."
             )
         return scaled

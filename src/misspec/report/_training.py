@@ -33,7 +33,9 @@ def page(run: Run) -> Page:
     if run.search:
         tried = pd.DataFrame({"validation NLL": run.search}).rename(index="{:g}".format).rename_axis("λ")
         sections.append(Section("The choice of λ", ["A network was trained at each λ, and the best was kept.", tried]))
-    settings = {name: "default" if value is None else value for name, value in run.recipe}
+    architecture = run.recipe.architecture
+    unused = {"backbone": architecture != "dinov2", "hidden": architecture == "resnet20", "noise": bool(run.classes)}
+    settings = {name: "default" if value is None else value for name, value in run.recipe if not unused.get(name)}
     settings |= {"kl_weight": run.kl_weight, "epochs": len(run.history)}
     sections.append(Section("Settings", [pd.Series(settings, name="value").rename_axis("setting").to_frame()]))
     conclusion, supporting = (summary[-1], summary[:-1]) if run.scores else ("Trained, with no test split.", summary)
