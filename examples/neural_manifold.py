@@ -60,7 +60,7 @@ def numbers(values, name):
     for row, column in np.argwhere(~np.isfinite(converted.to_numpy()))[:1]:
         raise InputError(
             f"{table.index.name or 'row'} {table.index[row]}, column {table.columns[column]!r} holds "
-            f"'{table.iat[row, column]}', not a number. Mend it, or pass a column that is no channel to --ignore."
+            f"{str(table.iat[row, column])!r}, not a number. Mend it, or pass a column that is no channel to --ignore."
         )
     return converted.reset_index(drop=True)
 
@@ -96,8 +96,9 @@ def read(options):
     return activity, joined(options.behaviour), *(name and labels(name) for name in (options.condition, options.trial))
 
 
-def show(title, content):
-    print(f"\n{title}\n{content.to_string(float_format='{:.3g}'.format) if hasattr(content, 'index') else content}")
+def show(title, table):
+    text = table.to_string(float_format="{:.3g}".format)
+    print("", title, text.replace("\x1b", r"\x1b"), sep="\n")  # labels from a file must not steer the terminal
 
 
 def relate_to_behaviour(flow, activity, behaviour, test):

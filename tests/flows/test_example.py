@@ -1,5 +1,6 @@
 import runpy
 import sys
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -22,7 +23,8 @@ def example(tmp_path, monkeypatch):
     return run
 
 
-def test_it_goes_from_a_table_to_a_verdict_and_a_saved_flow(example, quadric, tmp_path, capsys):
+def test_it_goes_from_a_table_to_a_verdict_and_a_saved_flow(example, quadric, tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr(flows, "OrderedFlow", partial(flows.OrderedFlow, max_epochs=3))
     table = pd.DataFrame(quadric(1, 1, n=400), columns=list("abcdef"))
     side = np.where(table["b"] > 0, "left", "right")
     table = table.assign(speed=2 * table["a"], side=side, time=table.index / 10, trial=table.index // 5)

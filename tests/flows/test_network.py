@@ -1,3 +1,5 @@
+import copy
+
 import numpy as np
 import pytest
 import torch
@@ -68,6 +70,17 @@ def test_the_objective_is_the_likelihood_plus_the_nested_errors(rough):
     n_kept = torch.arange(1, 9).repeat_interleave(len(x))
     assert float(objective(network, torch.tensor(np.tile(x, (8, 1))), n_kept, 3.0)) == pytest.approx(truth)
     np.testing.assert_allclose(flow.reconstruction(x).table["flow"][1:], errors)
+
+
+def test_sorting_the_axes_only_renumbers_them(rough):
+    flow, x = rough
+    network = copy.deepcopy(flow._best.network)
+    network.sort_axes(torch.tensor(x))
+    z, before = network.encode(x), flow.transform(x)
+    assert not np.allclose(z, before)
+    np.testing.assert_allclose(np.sort(z), np.sort(before), atol=1e-12)
+    np.testing.assert_allclose(network.decode(z), x, atol=1e-12)
+    np.testing.assert_allclose(network.log_density(x), flow.score_samples(x))
 
 
 def test_trailing_widths_allow_for_few_samples(brief):

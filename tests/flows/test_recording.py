@@ -83,6 +83,12 @@ def test_constant_channels_are_named_ignored_and_restored(counts, brief):
     assert surface.cumulants(1)[[0, 2, 3, 4, 5]] == pytest.approx(RATES, abs=0.3)
 
 
+def test_numbered_units_are_named_by_their_number(counts, brief, tmp_path):
+    flow = brief(pd.DataFrame(counts * [1, 1, 0, 1, 1], columns=[4, 9, 11, 2, 30]), max_epochs=0)
+    misspec.flows.save(flow, tmp_path)
+    assert flow.constant_channels_ == misspec.flows.load(tmp_path).constant_channels_ == [11]
+
+
 def test_rows_are_held_out_in_runs_spread_over_the_recording(counts, brief):
     held = brief(counts, max_epochs=0).held_out_
     assert np.bincount(held // 150).tolist() == [30] * 10

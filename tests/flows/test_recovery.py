@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from scipy.stats import ortho_group
+from sklearn.datasets import make_s_curve
 
 from misspec import InputError, MisspecWarning
 from misspec.flows import OrderedFlow
@@ -57,6 +58,21 @@ def test_a_failed_fit_looks_flat_and_says_so(quadric, brief):
         result = flow.curvature()
     assert result.dimension == 3
     assert "missed a bend" in result.warnings[0]
+
+
+def test_few_channels_give_no_noise_floor_to_check_against(brief):
+    flow = brief(np.random.default_rng(0).normal(0, [3, 2, 0.5], (500, 3)), max_epochs=0)
+    with pytest.warns(MisspecWarning):
+        assert "3 channels are too few" in flow.curvature(dimension=2).warnings[0]
+
+
+def test_a_bend_that_no_quadratic_describes_moves_behind_the_signal(brief):
+    # The S's sideways swing is its second principal axis, and its straight breadth only the third.
+    x = make_s_curve(2000, noise=0.03, random_state=0)[0]
+    result = brief(x, n_blocks=2, max_epochs=500).reconstruction()
+    assert result.dimension == 2
+    assert result.table["flow"][2] < result.table["pca"][2] / 5
+    assert "the estimated dimension is 2" in str(result)
 
 
 def test_the_spread_is_over_starts_whose_states_are_numbered_alike(rough):

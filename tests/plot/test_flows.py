@@ -62,3 +62,6 @@ def test_the_wrong_thing_is_named(fitted):
             draw(flow)
     with pytest.raises(InputError, match="each of the 2000 rows"):
         plots.latents(flow, x, colour=[1, 2])
+    two = OrderedFlow(n_states=2, n_starts=1, max_epochs=0, random_state=0).fit(x)
+    with pytest.raises(InputError, match="No row of X is in state 1"):
+        plots.manifold(two, x[two.predict(x) == 0], 1, dimension=2)

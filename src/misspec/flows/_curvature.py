@@ -14,6 +14,9 @@ from misspec.flows._quadratic import Quadratic, fit_quadratic
 from misspec.flows._reconstruction import read_spectrum
 
 _MOST_BENT = 0.5
+# The median of one or two numbers is their mean, so with fewer dimensions left the floor equals the error.
+_FEWEST_FOR_FLOOR = 3
+_NEGLIGIBLE = 0.01
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,12 +115,13 @@ def measure_curvature(fits: Sequence[Fitted], state: int, dimension: int, width:
 
 def signs_of_failure(fit: Fitted, state: int, dimension: int) -> list[str]:
     spectrum = read_spectrum(fit.network, fit.errors, state)
+    n_channels = len(fit.network.mean)
     remedy = "Try more starts, blocks or epochs, or another number of states."
     doubts = []
     if not fit.errors.counts[state]:
         doubts.append(f"No held-out sample is in state {state}, so nothing checks its shape. Use fewer states.")
     elif not spectrum.near_floor(dimension):
-        error, floor = np.array([spectrum.left[dimension], spectrum.floor[dimension]]) / len(fit.network.mean)
+        error, floor = np.array([spectrum.left[dimension], spectrum.floor[dimension]]) / n_channels
         if spectrum.dimension is None:
             cause = "no dimension stands out from the noise"
         elif spectrum.dimension > dimension:
@@ -128,6 +132,12 @@ def signs_of_failure(fit: Fitted, state: int, dimension: int) -> list[str]:
             f"The reconstruction of state {state} from {dimension} dimension(s) is not near the noise floor: the "
             f"held-out error is {error:.3g} against {floor:.3g}, and {cause}. A failed fit looks flat, so do not "
             f"trust its shape. {remedy}"
+        )
+    elif n_channels - dimension < _FEWEST_FOR_FLOOR and spectrum.left[dimension] > _NEGLIGIBLE * spectrum.left[0]:
+        doubts.append(
+            f"{spectrum.left[dimension] / spectrum.left[0]:.0%} of the variance of state {state} is off its manifold, "
+            f"and {n_channels} channels are too few to tell whether that is noise. A failed fit looks flat, so look "
+            "at misspec.plot.flows.manifold before you trust its shape."
         )
     bent = fit.errors.bent[state, : dimension + 1]
     if bent.max() > _MOST_BENT:

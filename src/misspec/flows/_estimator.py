@@ -130,7 +130,7 @@ class OrderedFlow(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
         held = hold_out(len(x), self.validation_fraction, groups, rng)
         if len(x) == 1:
             raise InputError("X: too few samples. It holds 1 sample; rows are samples and columns are channels.")
-        channels, doubts = inspect_channels(x, draft._channel_names(), dequantise=self.dequantise)
+        channels, doubts = inspect_channels(x, draft._names, dequantise=self.dequantise)
         design = self._design(int(channels.used.sum()))
         doubts += check_enough(held, int(channels.used.sum()), design.n_states)
 
@@ -291,7 +291,7 @@ class OrderedFlow(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
         """Set every fitted attribute, after fitting or loading."""
         self._channels, self._fits, self._pca = channels, fits, pca
         self.held_out_, self.warnings_, self.steps_ = held_out, doubts, channels.steps
-        self.constant_channels_ = [self._channel_names()[i] for i in np.flatnonzero(~channels.used)]
+        self.constant_channels_ = [self._names[i] for i in np.flatnonzero(~channels.used)]
         best = fits[0]
         self.weights_: Floats = best.network.mixture.log_weights.exp().numpy()
         self.means_, self.widths_ = best.network.latent_moments()
@@ -299,9 +299,6 @@ class OrderedFlow(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
         self.n_ordered_ = len(best.errors.flow) - 1
         self.history_, self.n_iter_, self.converged_ = best.history, len(best.history) - 1, best.converged
         self.dimension_ = read_spectrum(best.network, best.errors).dimension
-
-    def _channel_names(self) -> list[object]:
-        return list(getattr(self, "feature_names_in_", range(self.n_features_in_)))
 
     def _checked(self, X: Any, *, reset: bool = False) -> Floats:
         if not reset:
@@ -312,11 +309,16 @@ class OrderedFlow(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
             x: Floats = validate_data(self, X, reset=reset, dtype=np.float64, ensure_all_finite=False)
         except ValueError as error:
             raise InputError(f"X: {error}") from None
+        if reset:
+            # scikit-learn keeps only names that are text, but units are as often numbered.
+            labels = np.asarray(getattr(X, "columns", ()))
+            labels = labels if labels.dtype.kind in "iu" else getattr(self, "feature_names_in_", np.arange(x.shape[1]))
+            self._names: list[Any] = labels.tolist()
         bad = ~np.isfinite(x)
         if bad.any():
             row, column = np.unravel_index(bad.argmax(), x.shape)
             raise InputError(
-                f"X: row {row}, channel {self._channel_names()[column]!r} is {x[row, column]}, and "
+                f"X: row {row}, channel {self._names[column]!r} is {x[row, column]}, and "
                 f"{bad.any(axis=1).sum()} of {len(x)} rows hold NaN or infinity. Remove those rows or fill them."
             )
         return x

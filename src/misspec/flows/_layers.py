@@ -91,20 +91,22 @@ class Coupling(nn.Module):
 class Bijection:
     """The map at the present weights, between standardised coordinates y and latent coordinates z."""
 
-    def __init__(self, couplings: Sequence[Coupling], angles: Tensor, tail: Coupling | None) -> None:
+    def __init__(self, couplings: Sequence[Coupling], angles: Tensor, tail: Coupling | None, order: Tensor) -> None:
         self._layers: list[Transform] = []
         for block, matrix in enumerate(RotationTransform(angles).R):
             self._layers += [*map(_SplitCoupling, couplings[2 * block : 2 * block + 2]), _Rotation(matrix)]
-        self._tail = tail
+        self._tail, self._order = tail, order
 
     def encode(self, y: Tensor) -> Tensor:
         core, rest = y.split(self._tail.sizes, dim=-1) if self._tail else (y, y)
         for layer in self._layers:
             core = layer(core)
-        return torch.cat([core, self._tail.shift(core)(rest)], dim=-1) if self._tail else core
+        ordered = core.index_select(-1, self._order)
+        return torch.cat([ordered, self._tail.shift(core)(rest)], dim=-1) if self._tail else ordered
 
     def decode(self, z: Tensor) -> Tensor:
-        core, rest = z.split(self._tail.sizes, dim=-1) if self._tail else (z, z)
+        ordered, rest = z.split(self._tail.sizes, dim=-1) if self._tail else (z, z)
+        core = ordered.index_select(-1, self._order.argsort())
         if self._tail:
             rest = self._tail.shift(core).inv(rest)
         for layer in reversed(self._layers):

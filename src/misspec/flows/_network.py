@@ -25,6 +25,7 @@ class Network(nn.Module):
     scale: Tensor
     axes: Tensor
     angle_gain: Tensor
+    order: Tensor
 
     def __init__(
         self, start: Start, *, core: int, splits: Sequence[int], hidden: int, rng: np.random.Generator
@@ -49,13 +50,25 @@ class Network(nn.Module):
         # A turn by the ratio of two widths already spills the wide axis over the narrow one.
         ratios = spread[:core, None] / spread[:core]
         self.register_buffer("angle_gain", 0.5 * torch.minimum(ratios, 1 / ratios))
+        self.register_buffer("order", torch.arange(core))
 
     def bijection(self) -> Bijection:
         couplings = [coupling for coupling in self.couplings if isinstance(coupling, Coupling)]
-        return Bijection(couplings, self.angles * self.angle_gain, self.tail)
+        return Bijection(couplings, self.angles * self.angle_gain, self.tail, self.order)
 
     def standardise(self, x: Tensor) -> Tensor:
         return (x - self.mean) @ self.axes / self.scale
+
+    @torch.no_grad()
+    def sort_axes(self, x: Tensor) -> None:
+        """Renumber the core's latent axes by the error that dropping each alone causes in ``x``. The density stays."""
+        bijection, mixture, y = self.bijection(), self.mixture, self.standardise(x)
+        z, axes = bijection.encode(y), torch.arange(len(self.mean))
+        centres = mixture.means[mixture.joint(mixture.log_densities(z)).argmax(-1)]
+        errors = [torch.dist(bijection.decode(torch.where(axes == axis, centres, z)), y) for axis in range(self.core)]
+        order = torch.stack(errors).argsort(descending=True, stable=True)
+        for values in (self.order, mixture.centres, mixture.log_widths, mixture.spread, mixture.inflation):
+            values[..., : self.core] = values[..., order]
 
     # From here on: arrays in the data's unit, for a network that is no longer trained.
 

@@ -40,6 +40,11 @@ class Reconstruction:
     dimension: int | None
     warnings: tuple[str, ...]
 
+    def __str__(self) -> str:
+        found = "no dimension stands out" if self.dimension is None else f"the estimated dimension is {self.dimension}"
+        lines = [f"Mean squared error per channel; {found}.", self.table.to_string(float_format="{:.3g}".format)]
+        return "\n".join([*lines, *(f"Warning: {doubt}" for doubt in self.warnings)])
+
 
 @dataclass(frozen=True, eq=False)
 class Spectrum:

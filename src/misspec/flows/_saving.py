@@ -43,7 +43,7 @@ def save(flow: OrderedFlow, folder: PathLike, *, overwrite: bool = False) -> Non
     fields = {
         "options": options,
         "n_components": flow.n_components_,
-        "channel_names": getattr(flow, "feature_names_in_", None),
+        "channel_names": flow._names,
         "starts": starts,
         "warnings": flow.warnings_,
     }
@@ -57,9 +57,9 @@ def load(folder: PathLike) -> OrderedFlow:
     try:
         flow = OrderedFlow(**fields["options"])
         channels = Channels(**_arrays("channels", tensors))
-        flow.n_features_in_ = len(channels.used)
-        if fields["channel_names"] is not None:
-            flow.feature_names_in_ = np.array(fields["channel_names"], dtype=object)
+        flow.n_features_in_, flow._names = len(channels.used), fields["channel_names"]
+        if isinstance(flow._names[0], str):
+            flow.feature_names_in_ = np.array(flow._names, dtype=object)
         fits = [_fitted(index, start, tensors) for index, start in enumerate(fields["starts"])]
         flow._adopt(channels, fits, tensors["pca"].numpy(), tensors["held_out"].numpy(), tuple(fields["warnings"]))
         flow.n_components_ = fields["n_components"]

@@ -13,12 +13,16 @@ from misspec._progress import progress
 from misspec.flows._network import CHUNK, Network
 
 _PATIENCE_STEPS = 45
+# A bend that the start has not foreseen is found only after a plateau, so nothing counts as a stall at first.
+_GRACE_STEPS = 300
+_MOST_GRACE_EPOCHS = 100
 _RATE_CUTS = 2
 _CUT = 0.3
 # The least fall of the held-out loss that counts as progress, in nats per sample.
 _PROGRESS = 0.02
 # Widths must shrink by orders of magnitude while the map bends by a little.
 _MIXTURE_RATE = 5.0
+_ROWS_TO_SORT_BY = 512
 
 
 @dataclass(frozen=True)
@@ -88,9 +92,10 @@ def train(
     trainer = Trainer(network, steps, schedule, rng)
     n_batches = math.ceil(len(rows) / schedule.batch_size)
     patience = math.ceil(_PATIENCE_STEPS / n_batches)
+    grace = min(_GRACE_STEPS / n_batches, _MOST_GRACE_EPOCHS)
     history = [_held_out_loss(network, held_out, schedule)]
     best = _snapshot(network)
-    mark, waited, cuts = history[0], 0, 0
+    mark, waited, cuts, least_fall = history[0], 0, 0, _PROGRESS / rows.shape[1]
     with progress("Training a flow") as advance:
         while cuts <= _RATE_CUTS and len(history) <= schedule.max_epochs:
             network.train()
@@ -100,8 +105,13 @@ def train(
             if loss < min(history):
                 best = _snapshot(network)
             history.append(loss)
-            mark, waited = (loss, 0) if loss < mark - _PROGRESS / rows.shape[1] else (mark, waited + 1)
-            if waited >= patience:
+            mark, waited = (loss, 0) if loss < mark - least_fall else (mark, waited + 1)
+            if waited >= patience and len(history) > grace:
+                network.load_state_dict(best)
+                # An axis that training has straightened keeps its early place, since no small step swaps two axes.
+                network.sort_axes(torch.tensor(rows[:: len(rows) // _ROWS_TO_SORT_BY + 1]))
+                if (loss := _held_out_loss(network, held_out, schedule)) < min(history) - least_fall:
+                    best, mark, history[-1] = _snapshot(network), loss, loss
                 network.load_state_dict(best)
                 trainer.slow_down()
                 waited, cuts = 0, cuts + 1

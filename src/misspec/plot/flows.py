@@ -83,6 +83,8 @@ def manifold(flow: OrderedFlow, X: ArrayLike, state: int = 0, *, dimension: int 
     _expect(flow, OrderedFlow, "a fitted OrderedFlow")
     surface = flow.quadratic(state, dimension=dimension)
     rows = flow._checked(X)[flow.predict(X) == state]
+    if not len(rows):
+        raise InputError(f"No row of X is in state {state}. Choose another state, or pass more rows.")
     rows = rows[:: len(rows) // _MOST_POINTS + 1] - surface.offset
     tangents, chart = np.linalg.qr(surface.linear)
     form = np.linalg.inv(chart).T @ surface.geometry().second_form @ np.linalg.inv(chart)
@@ -95,7 +97,7 @@ def manifold(flow: OrderedFlow, X: ArrayLike, state: int = 0, *, dimension: int 
     shown = np.argsort(-np.abs(bends))[:3]
     figure, grid = new_figure(1, len(shown), size=(1.0 + 3.1 * len(shown), 3.4), sharey=True)
     for number, (axes, index) in enumerate(zip(grid[0], shown, strict=True), start=1):
-        position = np.linspace(along[:, index].min(initial=0), along[:, index].max(initial=0), 100)
+        position = np.linspace(along[:, index].min(), along[:, index].max(), 100)
         height = rest + bends[index] * along[:, index] ** 2 / 2
         axes.scatter(along[:, index], height, s=5, color=GREY, alpha=0.5, linewidths=0, rasterized=True)
         axes.plot(position, bends[index] * position**2 / 2, **line(1))
