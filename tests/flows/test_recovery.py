@@ -13,7 +13,8 @@ def test_dimension_and_curvature_of_a_noisy_surface(quadric, bowl, bends, channe
     if (bends, channels) == ((0.5, 0.5), 6):
         flow = bowl[0]
     else:
-        flow = OrderedFlow(n_starts=1, random_state=0).fit(quadric(*bends, channels=channels))
+        # One block takes half the time; benchmarks/bench_manifolds.py fits the default three to every surface.
+        flow = OrderedFlow(n_starts=1, n_blocks=1, random_state=0).fit(quadric(*bends, channels=channels))
     result, curvature = flow.reconstruction(), flow.curvature()
     assert flow.dimension_ == result.dimension == curvature.dimension == 2
     assert curvature.sectional == pytest.approx(np.prod(bends), abs=0.05)
