@@ -51,6 +51,7 @@ def test_the_digits_study_runs_and_reports_every_part(tmp_path):
         assert part in text
     sections = {section.heading: section.blocks for section in page_of(result).sections}
     assert sum(isinstance(block, Picture) for block in sections["digits, mlp, λ = 1"]) == 6
+    assert "Attacks and corruptions use 4 of them" in sections["digits, mlp, λ = 1"][0]
     [table] = sections["The weight of the KL, and the prior"]
     accuracy = result.runs.set_index(["kl_weight", "objective"])["accuracy"][0.1, "ml"]
     assert table.loc[("Accuracy (%)", "ml"), "λ = 0.1"] == f"{100 * accuracy:.2f}"

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import LogFormatter, MaxNLocator
 from numpy.typing import ArrayLike
 
 from misspec._errors import InputError
@@ -134,7 +134,7 @@ def _having(results: Evaluations, field: str, key: str | None, needed: str) -> d
     given = {Path(results.run).name: results} if isinstance(results, Evaluation) else results
     named = {}
     for name, value in given.items() if isinstance(given, Mapping) else [("", None)]:
-        runs = value if isinstance(value, list | tuple) else [value]
+        runs: Sequence[Any] = value if isinstance(value, list | tuple) else [value]
         if not all(isinstance(run, Evaluation) for run in runs):
             raise InputError("Give an Evaluation, or a dict of them by name, such as study.evaluations[setting].")
         named[name] = [run for run in runs if getattr(run, field) and (key is None or key in getattr(run, field))]
@@ -151,6 +151,8 @@ def _draw_histograms(axes: Axes, named: Mapping[str, Sequence[Mapping[str, Any]]
         filled = np.flatnonzero(counts)
         low, high = min(low, edges[max(filled[0] - 1, 0)]), max(high, edges[min(filled[-1] + 2, len(counts))])
     axes.set(xlim=(low, high), yscale="log")
+    axes.yaxis.set_major_formatter("{x:g}")
+    axes.yaxis.set_minor_formatter(LogFormatter())
 
 
 def _draw_band(axes: Axes, x: ArrayLike, values: ArrayLike, name: str, index: int, *, marked: bool) -> None:

@@ -23,7 +23,10 @@ def page(study: Study) -> Page:
 
 
 def _scores(study: Study) -> Section:
-    blocks: Blocks = ["Test scores, as mean ± standard deviation over the seeds."]
+    blocks: Blocks = [
+        "Test scores, as mean ± standard deviation over the seeds. vi trains on the mean log likelihood of several "
+        "draws (the ELBO), ml on the log of their mean likelihood, and the baseline on one draw, where the two agree."
+    ]
     for setting in study.evaluations:
         blocks += [_wording.score_table(study, setting).rename_axis(setting), *_wording.test_sentences(study, setting)]
     return Section("Scores", blocks)
@@ -105,12 +108,16 @@ def _setting(study: Study, setting: str) -> Section:
 
 def _recipe(study: Study, setting: str) -> str:
     recipe = next(entry["recipe"] for entry in study._manifest["settings"] if _wording.setting_name(entry) == setting)
-    first = next(iter(study.evaluations[setting].values()))[0]
+    by_objective = study.evaluations[setting].values()
+    first = next(iter(by_objective))[0]
+    probed = [first.attack] if first.attack else first.corruptions
     epochs = len(next(iter(study.histories[setting].values()))[0])
     return (
         f"{epochs} epochs with a {recipe['schedule']} schedule, a {recipe['posterior']} posterior, the "
         f"{recipe['estimator']} estimator and {recipe['samples']} draws a step (the baseline has one). Tested on "
-        f"{first.n_examples:,} examples with {first.samples} draws. Bands are one standard deviation over the seeds."
+        f"{first.n_examples:,} examples with {first.samples} draws."
+        + (f" Attacks and corruptions use {probed[0]['n_examples']:,} of them." if probed else "")
+        + " Bands are one standard deviation over the seeds." * any(len(runs) > 1 for runs in by_objective)
     )
 
 

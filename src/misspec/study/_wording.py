@@ -45,8 +45,10 @@ def headline(study: "Study") -> str:
     finding = f"rules out {' and '.join(ruled_out.index)}" if len(ruled_out) else "rules out no objective"
     if settings > 1:
         return f"The EMD criterion {finding} in the {settings} settings."
-    losses = _of(study.runs, verdicts["setting"].iloc[0]).groupby("objective")["nll"].mean()
-    return f"The EMD criterion {finding}; {losses.idxmin()} has the lowest test NLL."
+    judged = verdicts["setting"].iloc[0]
+    losses = _of(study.runs, judged).groupby("objective")["nll"].mean()
+    opening = "The" if len(study.evaluations) == 1 else f"For {judged}, the"
+    return f"{opening} EMD criterion {finding}; {losses.idxmin()} has the lowest test NLL."
 
 
 def verdict_sentence(study: "Study", setting: str) -> str:
