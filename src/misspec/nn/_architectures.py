@@ -51,5 +51,5 @@ def build(description: Mapping[str, Any], rng: Seed, *, regression: bool = False
     return network
 
 
-def _layers(widths: Sequence[int]) -> list[nn.Module]:
+def _layers(widths: Sequence[int]) -> Sequence[nn.Module]:
     return [layer for before, after in pairwise(widths) for layer in (nn.Linear(before, after), nn.ReLU())][:-1]

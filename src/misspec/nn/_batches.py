@@ -100,7 +100,8 @@ class Batches:
     def own_generators(self) -> list[torch.Generator]:
         """Those that a loader shuffles by instead of the global one."""
         owners = () if self.loader is None else (self.loader, self.loader.sampler)
-        return [owner.generator for owner in owners if isinstance(getattr(owner, "generator", None), torch.Generator)]  # type: ignore[union-attr]
+        generators = [getattr(owner, "generator", None) for owner in owners]
+        return [generator for generator in generators if isinstance(generator, torch.Generator)]
 
     def __call__(self, batch_size: int, shuffle: np.random.Generator | None = None) -> Iterator[Examples]:
         """A loader keeps its own order and batch size."""

@@ -148,7 +148,7 @@ def _blocks(network: nn.Module, chosen: set[str]) -> list[list[list[str]]]:
     for name, parameter in network.named_parameters(remove_duplicate=False):
         if name in chosen:
             aliases.setdefault(id(parameter), []).append(name)
-    blocks = {}
+    blocks: dict[str, list[list[str]]] = {}
     for names in aliases.values():
         path, _, leaf = names[0].rpartition(".")
         weight = names[0].removesuffix("bias") + "weight"

@@ -186,12 +186,14 @@ def _kl_formula(offset: Tensor, log_std: Tensor, variance: Tensor, prior_std: Te
 def _summed_kl(offset: Tensor, log_std: Tensor, prior_std: Tensor) -> Tensor:
     if torch.compiler.is_compiling():
         return _kl_formula(offset, log_std, _variance(log_std), prior_std)
-    kl: Tensor = _SummedKL.apply(offset, log_std, prior_std)
+    kl: Tensor = _SummedKL.apply(offset, log_std, prior_std)  # type: ignore[no-untyped-call]
     return kl
 
 
 def _variance(log_std: Tensor) -> Tensor:
-    variance: Tensor = (2 * log_std).exp() if torch.compiler.is_compiling() else _Variance.apply(log_std)
+    if torch.compiler.is_compiling():
+        return (2 * log_std).exp()
+    variance: Tensor = _Variance.apply(log_std)  # type: ignore[no-untyped-call]
     return variance
 
 

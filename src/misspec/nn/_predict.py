@@ -245,7 +245,7 @@ def _quantile(means: Tensor, stds: Tensor, probability: float) -> Tensor:
         middle = (low + high) / 2
         below = torch.special.ndtr((middle - means) / stds).mean(0) < probability
         low, high = torch.where(below, middle, low), torch.where(below, high, middle)
-    return (low + high) / 2
+    return torch.lerp(low, high, 0.5)
 
 
 def _error(variance: Tensor, draws: int) -> Tensor:

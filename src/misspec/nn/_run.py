@@ -239,9 +239,8 @@ def compare_runs(folders: Sequence[PathLike], *, data: PathLike | None = None, *
             )
         # Runs may read other columns or image sizes of the same examples.
         same_inputs = run.data["layout"] != first.data["layout"] or np.array_equal(test.inputs, tests[0].inputs)
-        if not (
-            same_inputs and np.array_equal(test.ids, tests[0].ids) and np.array_equal(test.targets, tests[0].targets)
-        ):  # type: ignore[arg-type]
+        same_rows = all(np.array_equal(getattr(test, part), getattr(tests[0], part)) for part in ("ids", "targets"))
+        if not (same_inputs and same_rows):
             raise InputError(
                 f"{both} were trained on different data, so they share no test split. Give data that neither has seen."
             )

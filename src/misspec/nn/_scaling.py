@@ -43,7 +43,7 @@ class Scaling:
             array = array[:, 0]
         if not array.ndim or array.shape[1:] != self.mean.shape:
             raise InputError(f"{what}: the shape is {array.shape}, but each example must have shape {self.mean.shape}.")
-        scaled = (array - self.mean) / self.std
+        scaled: Floats = (array - self.mean) / self.std
         if scaled.size and max(scaled.max(), -scaled.min()) > _MOST_DEVIATIONS:
             place = np.unravel_index(np.abs(scaled).argmax(), scaled.shape)
             raise InputError(
@@ -53,7 +53,8 @@ class Scaling:
         return scaled
 
     def restored(self, values: Any) -> Floats:
-        return np.asarray(values).reshape(-1, *self.mean.shape) * self.std + self.mean
+        restored: Floats = np.asarray(values).reshape(-1, *self.mean.shape) * self.std + self.mean
+        return restored
 
     def restored_prediction(self, prediction: Regression) -> Regression:
         def scaled(values: Floats, power: int) -> Floats:
