@@ -52,7 +52,7 @@ def paired_tests(scored: Scored) -> PairedTests:
     difference, error, p_value = np.zeros((3, n_models, n_models))
     upper = np.triu_indices(n_models, 1)
     with progress("Testing pairs", len(upper[0])) as advance:
-        for pair in zip(*upper, strict=True):
+        for pair in zip(upper[0].tolist(), upper[1].tolist(), strict=True):
             units = scored.differences(*pair)
             total = units.sum()
             difference[pair], p_value[pair] = total / n_observed, sign_flip_p(units)
