@@ -1,6 +1,7 @@
 import pytest
 import torch
 from torch import nn
+from torch.utils.checkpoint import checkpoint
 from torch.nn import functional
 
 from misspec import InputError
@@ -154,3 +155,24 @@ def test_it_compiles_as_one_graph_with_the_same_gradients(mlp, warm):
         step()
     torch.compiler.reset()
     torch.testing.assert_close(gradients(torch.compile(step, backend="aot_eager", fullgraph=True)), gradients(step))
+
+
+@pytest.mark.filterwarnings("ignore:None of the inputs have requires_grad")
+@pytest.mark.parametrize("reentrant", [False, True])
+@pytest.mark.parametrize("body", [nn.Linear(3, 3), nn.Conv1d(2, 2, 1)])
+def test_activation_checkpointing_is_refused_only_around_stochastic_layers(body, reentrant):
+    class Checkpointed(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.body, self.head = body, nn.Conv1d(2, 1, 1)
+
+        def forward(self, x):
+            return self.head(checkpoint(self.body, x, use_reentrant=reentrant))
+
+    x = torch.ones(4, 2, 3)
+    with pytest.raises(InputError, match="activation checkpointing"):
+        stochastic(Checkpointed())(x)
+    with torch.no_grad():
+        assert stochastic(Checkpointed())(x, samples=2).shape == (2, 4, 1, 3)
+    assert stochastic(Checkpointed(), layers="head")(x).requires_grad
+    assert checkpoint(stochastic(body), x, use_reentrant=False).requires_grad

@@ -38,6 +38,11 @@ class Draws:
 
     def __call__(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         plan = self.model._plan(args, kwargs)
+        if plan.checkpointed and torch.is_grad_enabled():
+            raise InputError(
+                "A stochastic layer runs under activation checkpointing, whose second pass would see the means and "
+                "give wrong gradients. Switch it off, or leave those layers out with stochastic(module, layers=...)."
+            )
         return self._as_one_batch(plan, args, kwargs) if plan.folded else self._one_by_one(plan, args, kwargs)
 
     def _as_one_batch(self, plan: Plan, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:

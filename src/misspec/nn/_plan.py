@@ -5,6 +5,7 @@ nothing afterwards mixes examples. Running all draws as one batch also needs wha
 alone. An operation that is not listed here counts as mixing, which costs time but never correctness.
 """
 
+import traceback
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -55,11 +56,14 @@ class Plan:
         Whether all draws can go through the network as one batch.
     first
         The layers whose input is the same under every draw.
+    checkpointed
+        Whether a stochastic weight is used under activation checkpointing.
     """
 
     local: tuple[int, ...] = ()
     folded: bool = False
     first: tuple[int, ...] = ()
+    checkpointed: bool = False
 
 
 @contextmanager
@@ -88,15 +92,15 @@ def make_plan(
 ) -> Plan:
     """``means`` has the tensors of every posterior, and ``linears`` the layers of those that cover a plain Linear."""
     tensors = _tensors((args, kwargs))
-    if not linears or not tensors or not tensors[0].ndim:
+    if not tensors or not tensors[0].ndim:
         return Plan()
     buffers = {name: buffer.clone() for name, buffer in network.named_buffers()}
     watcher = _Watcher(means, [*network.parameters(), *buffers.values()], len(tensors[0]))
     rules = [(layer, partial(watcher.linear, index, layer)) for index, layer in linears.items()]
     with torch.no_grad(), borrowed_global_generator(0, tensors[0].device), computed_by(rules), watcher:
         outputs = torch.func.functional_call(network, buffers, *copied((args, kwargs)))
-    if watcher.branches:
-        return Plan()
+    if watcher.branches or watcher.checkpointed:
+        return Plan(checkpointed=watcher.checkpointed)
     exact = {index for index in linears if watcher.calls[index] == 1} - watcher.spoiled
     folded = (
         len(exact) == len(means)
@@ -120,7 +124,7 @@ class _Watcher(TorchFunctionMode):
         self.spoiled: set[int] = set()
         self.first: set[int] = set()
         self.one_row_each: set[int] = set()
-        self.needs_loop = self.branches = self.in_layer = False
+        self.needs_loop = self.branches = self.in_layer = self.checkpointed = False
 
     def linear(self, index: int, layer: nn.Linear, input: Tensor) -> Tensor:
         self.in_layer = True
@@ -141,9 +145,12 @@ class _Watcher(TorchFunctionMode):
         result = func(*args, **kwargs)
         special = getattr(func, "__name__", "")
         name = special.strip("_")
-        if self.in_layer or (name in _METADATA and not _tensors(result)):
+        if name in _METADATA and not _tensors(result):
             return result
         operands = _tensors((args, kwargs))
+        self.checkpointed |= any(id(operand) in self.owners for operand in operands) and _under_checkpoint()
+        if self.in_layer:
+            return result
         self.branches |= name in _READS_VALUES and special != "float" and bool(operands)
         self.spoiled |= {self.owners[id(operand)] for operand in operands if id(operand) in self.owners}
         noisy = [operand for operand in operands if id(operand) in self.sources]
@@ -163,6 +170,16 @@ class _Watcher(TorchFunctionMode):
         for tensor in _tensors(result):
             self.sources[id(tensor)] = sources
             self.alive.append(tensor)
+
+
+def _under_checkpoint() -> bool:
+    """PyTorch has no query for this that covers both its forms. A checkpoint around the whole model is harmless."""
+    for frame, _ in traceback.walk_stack(None):
+        if frame.f_code is make_plan.__code__:
+            break
+        if frame.f_globals.get("__name__") == "torch.utils.checkpoint":
+            return True
+    return False
 
 
 def _keeps_rows_apart(name: str, args: Any, kwargs: dict[str, Any], noisy: list[Tensor], result: Any) -> bool:
