@@ -11,6 +11,9 @@ import jinja2
 import pandas as pd
 from matplotlib.figure import Figure
 
+# Columns with longer cells hold prose, which wraps and is set flush left.
+_LONG_CELL = 40
+
 
 @dataclass(frozen=True)
 class Picture:
@@ -45,7 +48,7 @@ def render(page: Page) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(cell=_cell, image=_image)
+    environment.filters.update(cell=_cell, image=_image, long_columns=_long_columns)
     environment.tests.update(picture=lambda block: isinstance(block, Picture))
     return environment.get_template("page.html").render(page=page)
 
@@ -58,6 +61,10 @@ def _cell(value: object) -> str:
     if isinstance(value, numbers.Real) and not isinstance(value, numbers.Integral):
         return f"{float(value):.6g}"
     return str(value)
+
+
+def _long_columns(table: pd.DataFrame) -> list[bool]:
+    return [any(len(_cell(value)) > _LONG_CELL for value in values) for _, values in table.items()]
 
 
 def _image(figure: Figure) -> str:
