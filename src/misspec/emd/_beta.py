@@ -2,11 +2,12 @@
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import digamma, zeta
+from scipy.special import digamma
 
 from misspec._checks import Floats
 
 _MAX_NEWTON_STEPS = 50
+_SHIFTS = np.arange(11.0)[:, None]
 
 
 def solve_shapes(ratio: Floats, variance: Floats) -> tuple[Floats, Floats]:
@@ -33,11 +34,19 @@ def solve_shapes(ratio: Floats, variance: Floats) -> tuple[Floats, Floats]:
 
 
 def _trigamma(x: Floats) -> Floats:
-    return np.asarray(zeta(2, x))
+    """By ten steps of the recurrence and the asymptotic series, to 1e-12. SciPy's would take half of a calibration."""
+    inverse = 1 / (x + _SHIFTS)
+    square = inverse * inverse
+    u, v = inverse[-1], square[-1]
+    series = 1 + u / 2 + v * (1 / 6 - v * (1 / 30 - v * (1 / 42 - v * (1 / 30 - v * (5 / 66)))))
+    return np.asarray(square[:-1].sum(axis=0) + u * series)
 
 
 def _tetragamma(x: Floats) -> Floats:
-    return np.asarray(-2 * zeta(3, x))
+    """In the same way, to the few digits that the slope of a Newton step needs."""
+    inverse = 1 / (x + _SHIFTS)
+    u = inverse[-1]
+    return np.asarray(-2 * (inverse * inverse * inverse)[:-1].sum(axis=0) - u * u * (1 + u * (1 + u / 2)))
 
 
 def _inverse_digamma(y: Floats) -> Floats:
