@@ -157,7 +157,7 @@ def convolutions() -> None:
         "listing": peer_step(network, x, y, kl_once=False),
         "once": peer_step(network, x, y, kl_once=True),
     }
-    times = in_turns(works, rounds=5)
+    times = in_turns(works, rounds=15)
     figure("misspec", times["ours"], "s")
     figure("speed-up over Listing 1", times["listing"] / times["ours"], "×", at_least=1)
     figure("speed-up over the KL computed once", times["once"] / times["ours"], "×")

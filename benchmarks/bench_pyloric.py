@@ -75,12 +75,12 @@ def speed(duration):
 def scaling():
     circuits = [pyloric.three_cell_circuit(strengths={"AB-LP": strength}) for strength in np.linspace(3, 100, 32)]
     pyloric.sweep(circuits[:2], 10.0)
-    one, two = (
-        seconds(
-            lambda n_jobs=n_jobs: pyloric.sweep(circuits, 10_000, n_jobs=n_jobs), repeats=3, clock=time.perf_counter
-        )
-        for n_jobs in (1, 2)
-    )
+
+    def sweep_time(n_jobs):
+        return seconds(lambda: pyloric.sweep(circuits, 10_000, n_jobs=n_jobs), repeats=1, clock=time.perf_counter)
+
+    # In turns, because a shared processor's speed drifts.
+    one, two = np.median([(sweep_time(1), sweep_time(2)) for _ in range(5)], axis=0)
     figure("sweep of 10 s circuits on one core", len(circuits) / one, "per s")
     figure("two cores against one", one / two, "x", at_least=1.7)
 
