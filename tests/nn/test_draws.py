@@ -1,8 +1,8 @@
 import pytest
 import torch
 from torch import nn
-from torch.utils.checkpoint import checkpoint
 from torch.nn import functional
+from torch.utils.checkpoint import checkpoint
 
 from misspec import InputError
 from misspec.nn import loss, stochastic
