@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import gammaln
 
-from misspec._checks import Floats, Seed, integer, one_of, positive
+from misspec._checks import Floats, Seed, integer, of_type, one_of, positive
 from misspec._errors import InputError
 from misspec._files import PathLike
 from misspec._store import read_record, write_record
@@ -60,8 +60,7 @@ class MesoscopicModel:
     def __init__(
         self, network: Network, *, dt: float = 0.001, history: int | Sequence[int] | None = None, start: str = "silent"
     ) -> None:
-        if not isinstance(network, Network):
-            raise InputError(f"network must be a Network, not {type(network).__name__}.")
+        of_type(network, "network", Network)
         self.network = network
         self.dt = positive(dt, "dt")
         self.history = _checked_history(history, network, self.dt)

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 
-from misspec._checks import Floats, Seed, finite_array, one_of, positive
+from misspec._checks import Floats, Seed, finite_array, of_type, one_of, positive
 from misspec._errors import InputError
 from misspec._progress import progress
 from misspec.neuro.population import _micro_kernel as kernel
@@ -74,8 +74,7 @@ class MicroscopicNetwork:
         in_degree: str = "random",
         rng: Seed = None,
     ) -> None:
-        if not isinstance(network, Network):
-            raise InputError(f"network must be a Network, not {type(network).__name__}.")
+        of_type(network, "network", Network)
         self.network = network
         self.step = positive(step, "step")
         self.neurons = {name: _checked_values(network, name, values) for name, values in (neurons or {}).items()}
