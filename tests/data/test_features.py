@@ -5,7 +5,8 @@ from PIL import Image
 from transformers import BitImageProcessorPil, Dinov2Config, Dinov2Model
 
 from misspec import InputError
-from misspec.data import _features, image_features
+from misspec.data import image_features
+from misspec.data.datasets import _features
 
 IMAGES = np.random.default_rng(0).integers(0, 256, (7, 30, 41, 3), dtype=np.uint8)
 

@@ -9,7 +9,8 @@ import pytest
 from sklearn.datasets import load_digits
 
 from misspec import InputError, MisspecWarning
-from misspec.data import _disk, load
+from misspec.data import load
+from misspec.data.datasets import _disk
 
 IMAGES = np.random.default_rng(0).integers(0, 256, (60, 6, 5, 3), dtype=np.uint8)
 LABELS = np.arange(60) % 3

@@ -14,7 +14,8 @@ import numpy as np
 import pytest
 
 from misspec import InputError
-from misspec.data import _catalogue, load
+from misspec.data import load
+from misspec.data.datasets import _catalogue
 
 GREY = np.random.default_rng(0).integers(0, 256, (40, 28, 28), dtype=np.uint8)
 COLOUR = np.random.default_rng(1).integers(0, 256, (60, 32, 32, 3), dtype=np.uint8)

@@ -1,7 +1,7 @@
 import pytest
 
 from misspec import InputError, MisspecWarning
-from misspec.data._losses import read_losses
+from misspec.data.tables._losses import read_losses
 
 OBSERVED = "a,b\n0.5,1.5\n0.25,2.5\n0.75,3.5\n"
 

@@ -142,7 +142,7 @@ def test_a_study_of_a_table_finds_its_data_beside_the_file(study_file, table, tm
 def test_dinov2_heads_share_features_that_are_computed_once_before_them(study_file, tmp_path, monkeypatch):
     from transformers import Dinov2Config, Dinov2Model
 
-    from misspec.data._features import _Backbone
+    from misspec.data.datasets._features import _Backbone
 
     config = Dinov2Config(hidden_size=8, num_hidden_layers=1, num_attention_heads=1, patch_size=112)
     Dinov2Model(config).save_pretrained(tmp_path / "beside")

@@ -181,7 +181,7 @@ def _losses(
     from dataclasses import replace
 
     import misspec
-    from misspec.data._losses import read_losses
+    from misspec.data.tables import read_losses
 
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", misspec.MisspecWarning)

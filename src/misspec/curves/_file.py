@@ -16,7 +16,7 @@ from misspec.curves._formula import Formula, suggestion
 from misspec.curves._replicate import Variation
 from misspec.curves._rows import about
 from misspec.data import read_table
-from misspec.data._columns import folded
+from misspec.data.tables import folded
 from misspec.emd._process import checked_c
 from misspec.selection._rule import checked_threshold
 

@@ -19,7 +19,7 @@ from misspec.curves._held_out import SPLITS, Folds, HeldOut, hold_out, make_fold
 from misspec.curves._noise import Poisson
 from misspec.curves._replicate import Design, Replicator, Variation
 from misspec.curves._rows import Table, about, as_frame, place
-from misspec.data._columns import find_column, finite_column, label_column
+from misspec.data.tables import find_column, finite_column, label_column
 from misspec.selection._losses import MAX_MODELS, by_name, child_seed, draw_entropy
 
 if TYPE_CHECKING:

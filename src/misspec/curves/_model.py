@@ -15,7 +15,7 @@ from misspec.curves._formula import Formula, Function, suggestion
 from misspec.curves._noise import NOISES, Noise, noise_named
 from misspec.curves._priors import prior_of
 from misspec.curves._rows import Rows, Table, as_frame, input_columns, place, read_columns
-from misspec.data._columns import find_column
+from misspec.data.tables import find_column
 
 if TYPE_CHECKING:
     from misspec.curves._curve import Curve

@@ -11,7 +11,7 @@ import pandas as pd
 from misspec._checks import Floats
 from misspec._errors import InputError
 from misspec.curves._formula import suggestion
-from misspec.data._columns import describe_columns, find_column, finite_column, match_column, source_of
+from misspec.data.tables import describe_columns, find_column, finite_column, match_column, source_of
 
 Table: TypeAlias = pd.DataFrame | Mapping[str, Any]
 

@@ -10,7 +10,7 @@ from misspec._checks import Floats
 from misspec._errors import InputError
 from misspec.curves import Fit, Fits
 from misspec.curves._fits import x_values
-from misspec.data._columns import find_column, finite_column
+from misspec.data.tables import find_column, finite_column
 from misspec.plot._style import GREY, label, line, new_figure
 
 MOST_PANELS = 12

@@ -8,8 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from misspec._checks import Seed, integer, one_of
 from misspec._errors import InputError
-from misspec.data._disk import chunks, gather
-from misspec.data._pixels import image_batch
+from misspec.data.datasets import chunks, gather, image_batch
 from misspec.robustness import _blur, _digital, _noise, _weather
 from misspec.robustness._filters import Planes, interleaved, planar, truncated
 

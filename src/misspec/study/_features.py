@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 
 from misspec import data
 from misspec._jobs import run_jobs
-from misspec.data._disk import chunks
-from misspec.data._features import _BLOCK
+from misspec.data.datasets import chunks
+from misspec.data.datasets._features import _BLOCK
 from misspec.study._threads import alone_on
 
 

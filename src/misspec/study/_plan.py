@@ -11,7 +11,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from misspec._errors import InputError
 from misspec._files import read_toml, validated
-from misspec.data._named import canonical
+from misspec.data.datasets import canonical
 from misspec.nn import Recipe
 from misspec.study._measures import Options
 

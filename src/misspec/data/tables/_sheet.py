@@ -9,7 +9,7 @@ from typing import Any
 from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
 from misspec._errors import InputError
-from misspec.data._cells import is_number
+from misspec.data.tables._cells import is_number
 
 SUFFIXES = frozenset({".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"})
 MAX_UNPACKED_BYTES = 2**30

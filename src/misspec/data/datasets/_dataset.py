@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from misspec.data._disk import chunks
+from misspec.data.datasets._disk import chunks
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from misspec.data._cells import is_missing, is_number
+from misspec.data.tables._cells import is_missing, is_number
 
 SAMPLE_ROWS = 300
 

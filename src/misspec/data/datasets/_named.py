@@ -14,9 +14,9 @@ import numpy as np
 
 from misspec._errors import InputError, require
 from misspec._progress import progress
-from misspec.data import _arrays, _catalogue
-from misspec.data._dataset import Contents, Split
-from misspec.data._disk import cache_folder
+from misspec.data.datasets import _arrays, _catalogue
+from misspec.data.datasets._dataset import Contents, Split
+from misspec.data.datasets._disk import cache_folder
 
 HINT = "The names are digits, mnist, fashion-mnist, cifar10 and those of MedMNIST, such as pathmnist or dermamnist_224."
 

@@ -12,11 +12,11 @@ import pandas as pd
 from misspec._checks import one_of
 from misspec._errors import InputError, warn
 from misspec._files import PathLike, read_text
-from misspec.data import _delimited, _sheet
-from misspec.data._cells import is_number, proven_marks, tidy, with_numbers
-from misspec.data._columns import folded
-from misspec.data._delimited import SPACES, Lines, split
-from misspec.data._layout import SAMPLE_ROWS, Row, find_layout, is_units
+from misspec.data.tables import _delimited, _sheet
+from misspec.data.tables._cells import is_number, proven_marks, tidy, with_numbers
+from misspec.data.tables._columns import folded
+from misspec.data.tables._delimited import SPACES, Lines, split
+from misspec.data.tables._layout import SAMPLE_ROWS, Row, find_layout, is_units
 
 _SEPARATOR_WORDS = {"tab": "\t", "\\t": "\t", "space": SPACES, "whitespace": SPACES, "comma": ",", "semicolon": ";"}
 _SUMMARY = re.compile(r"(?:grand )?(?:totals?|sum|summe|gesamt|mean|average|median|sd|std|stdev):?", re.I)

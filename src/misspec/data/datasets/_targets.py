@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from misspec._checks import finite_array
 from misspec._errors import InputError
-from misspec.data._dataset import Contents, Split
+from misspec.data.datasets._dataset import Contents, Split
 
 # Whole numbers with more distinct values than this are taken to be a quantity.
 MAX_INFERRED_CLASSES = 20

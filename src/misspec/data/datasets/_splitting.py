@@ -6,9 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from misspec._errors import InputError
-from misspec.data._dataset import Split
-from misspec.data._disk import take
-from misspec.data._targets import listing
+from misspec.data.datasets._dataset import Split
+from misspec.data.datasets._disk import take
+from misspec.data.datasets._targets import listing
 
 
 def complete_splits(

@@ -15,9 +15,9 @@ from misspec._errors import InputError, require
 from misspec._files import PathLike
 from misspec._progress import progress
 from misspec._store import read_tensors, write_tensors
-from misspec.data._dataset import digest
-from misspec.data._disk import cache_folder, chunks
-from misspec.data._pixels import image_batch
+from misspec.data.datasets._dataset import digest
+from misspec.data.datasets._disk import cache_folder, chunks
+from misspec.data.datasets._pixels import image_batch
 
 require("vision", "torch", "transformers", "PIL")
 

@@ -12,11 +12,11 @@ import numpy as np
 from misspec._checks import Seed, integer, one_of
 from misspec._errors import InputError, warn
 from misspec._files import PathLike
-from misspec.data import _arrays, _named
-from misspec.data._dataset import Contents, Dataset, Split
-from misspec.data._pixels import IMAGE_SUFFIXES
-from misspec.data._splitting import complete_splits
-from misspec.data._targets import encode_targets, listing, lookalikes
+from misspec.data.datasets import _arrays, _named
+from misspec.data.datasets._dataset import Contents, Dataset, Split
+from misspec.data.datasets._pixels import IMAGE_SUFFIXES
+from misspec.data.datasets._splitting import complete_splits
+from misspec.data.datasets._targets import encode_targets, listing, lookalikes
 
 _MAX_IMAGE_SIDE = 8192
 
@@ -145,7 +145,7 @@ def _read(
         return _named.with_known_names(_arrays.read_idx(files), path)
     if like is not None and like["kind"] != "images":
         raise InputError(f"{path} is read as images, but the model was not trained on images.")
-    from misspec.data._images import read_images
+    from misspec.data.datasets._images import read_images
 
     return read_images(path, size, None if like is None else tuple(like["input_shape"]))
 
@@ -153,8 +153,8 @@ def _read(
 def _read_table(
     path: Path, options: dict[str, Any], task: str | None, like: Mapping[str, Any] | None, labels: bool
 ) -> Contents:
-    from misspec.data._table import read_table
-    from misspec.data._tabular import from_table, from_table_like
+    from misspec.data.datasets._tabular import from_table, from_table_like
+    from misspec.data.tables import read_table
 
     table = read_table(path, **{key: value for key, value in options.items() if key not in ("target", "ignore")})
     if like is None:
@@ -184,7 +184,7 @@ def _shaped(
         )
     if shape == wanted:
         return contents
-    from misspec.data._images import conform
+    from misspec.data.datasets._images import conform
 
     parts = {key: replace(part, inputs=conform(part.inputs, wanted, source)) for key, part in contents.parts.items()}
     doubt = f"{source}: images of shape {shape} were converted to the model's {wanted}."

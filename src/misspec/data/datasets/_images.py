@@ -14,11 +14,11 @@ from numpy.typing import NDArray
 
 from misspec._errors import InputError, require
 from misspec._progress import progress
-from misspec.data import _disk
-from misspec.data._arrays import SPLIT_WORDS, unpacking
-from misspec.data._dataset import Contents, Split
-from misspec.data._pixels import IMAGE_SUFFIXES
-from misspec.data._targets import listing, natural_order
+from misspec.data.datasets import _disk
+from misspec.data.datasets._arrays import SPLIT_WORDS, unpacking
+from misspec.data.datasets._dataset import Contents, Split
+from misspec.data.datasets._pixels import IMAGE_SUFFIXES
+from misspec.data.datasets._targets import listing, natural_order
 
 require("torch", "PIL")
 

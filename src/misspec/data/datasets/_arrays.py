@@ -20,9 +20,9 @@ from numpy.typing import NDArray
 from misspec._errors import InputError
 from misspec._files import replacing
 from misspec._progress import progress
-from misspec.data import _disk
-from misspec.data._dataset import Contents, Split
-from misspec.data._targets import listing
+from misspec.data.datasets import _disk
+from misspec.data.datasets._dataset import Contents, Split
+from misspec.data.datasets._targets import listing
 
 SPLIT_WORDS = {
     **dict.fromkeys(["train", "training"], "train"),

@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 from misspec._checks import Floats
 from misspec._errors import InputError, warn
 from misspec._files import PathLike
-from misspec.data._cells import is_number
-from misspec.data._columns import (
+from misspec.data.tables._cells import is_number
+from misspec.data.tables._columns import (
     describe_columns,
     find_column,
     finite_column,
@@ -18,7 +18,7 @@ from misspec.data._columns import (
     match_column,
     source_of,
 )
-from misspec.data._table import read_table
+from misspec.data.tables._table import read_table
 
 # What pandas, R, readr and people call a column that numbers the rows.
 _ROW_NAMES = frozenset(

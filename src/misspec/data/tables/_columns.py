@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from misspec._checks import Floats
 from misspec._errors import InputError
-from misspec.data._cells import is_missing, is_number, tidy
+from misspec.data.tables._cells import is_missing, is_number, tidy
 
 
 def folded(name: object) -> str:

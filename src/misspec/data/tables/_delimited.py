@@ -9,8 +9,8 @@ from dataclasses import dataclass
 import pandas as pd
 
 from misspec._errors import InputError
-from misspec.data._cells import is_number
-from misspec.data._layout import SAMPLE_ROWS, Row, usual_width
+from misspec.data.tables._cells import is_number
+from misspec.data.tables._layout import SAMPLE_ROWS, Row, usual_width
 
 SPACES = " "
 # Before 3.1, pandas by default reads 17 digits, leading zeros included.

@@ -8,11 +8,10 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from misspec._errors import InputError
-from misspec.data._cells import is_number
-from misspec.data._columns import find_column, finite_column, label_column, match_column, source_of
-from misspec.data._dataset import Contents, Split
-from misspec.data._disk import gather
-from misspec.data._targets import as_text, listing, lookalikes, natural_order, positions
+from misspec.data.datasets._dataset import Contents, Split
+from misspec.data.datasets._disk import gather
+from misspec.data.datasets._targets import as_text, listing, lookalikes, natural_order, positions
+from misspec.data.tables import find_column, finite_column, is_number, label_column, match_column, source_of
 
 MAX_CATEGORIES = 1000
 
