@@ -29,8 +29,8 @@ if TYPE_CHECKING:
         Replication,
         calibrate,
         compare,
-        criteria,
     )
+    from misspec.selection.criteria import criteria
 
 __all__ = [
     "Calibration",
@@ -50,4 +50,6 @@ __all__ = [
 
 _PACKAGES = "curves data diagnostics emd emdcmp flows neuro nn plot report robustness study"
 
-__getattr__, __dir__ = lazy_members(__name__, _PACKAGES.split(), selection=__all__)
+_HOMES = {"selection": [name for name in __all__ if name != "criteria"], "selection.criteria": ["criteria"]}
+
+__getattr__, __dir__ = lazy_members(__name__, _PACKAGES.split(), **_HOMES)

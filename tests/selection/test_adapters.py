@@ -13,7 +13,7 @@ from sklearn.preprocessing import StandardScaler
 
 import misspec
 from misspec import InputError, MisspecWarning
-from misspec.selection._adapters import adapt_all
+from misspec.selection.adapters._recognise import adapt_all
 
 
 def adapt(name, model):
@@ -21,7 +21,7 @@ def adapt(name, model):
 
 
 def test_importing_the_adapters_loads_none_of_the_libraries():
-    code = "import sys, misspec.selection._adapters; print({'sklearn', 'lmfit', 'torch', 'xarray'} & set(sys.modules))"
+    code = "import sys, misspec.selection.adapters; print({'sklearn', 'lmfit', 'torch', 'xarray'} & set(sys.modules))"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout.strip() == "set()"
 
 

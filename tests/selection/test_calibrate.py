@@ -14,8 +14,8 @@ from scipy import stats
 from misspec import InputError, Losses, MisspecWarning, Replication, calibrate
 from misspec._files import json_text
 from misspec._jobs import cluster
-from misspec.selection._calibration import choose
-from misspec.selection._reliability import curve, upper_bound
+from misspec.selection.calibration._reliability import curve, upper_bound
+from misspec.selection.calibration._result import choose
 
 QUICK = {"c": [0.25, 1], "n_paths": 64}
 FIXTURES = Path(__file__).parents[1] / "fixtures"

@@ -9,9 +9,9 @@ from scipy import special, stats
 
 import misspec
 from misspec import InputError, Posterior
-from misspec.selection import _posterior
-from misspec.selection._adapters import adapt_all
-from misspec.selection._posterior_files import is_posterior_file, read_posteriors
+from misspec.selection.adapters import _posterior
+from misspec.selection.adapters._chains import is_posterior_file, read_posteriors
+from misspec.selection.adapters._recognise import adapt_all
 
 pytestmark = pytest.mark.filterwarnings("ignore::misspec.MisspecWarning")
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from misspec.selection._signflip import _counted_tail, holm, sign_flip_p
+from misspec.selection.verdict._signflip import _counted_tail, holm, sign_flip_p
 
 
 def test_few_differences_are_counted_exactly():

@@ -117,7 +117,7 @@ def command(
         if extra := [f"--{name.replace('_', '-')}" for name in every if name not in names]:
             raise InputError(f"{', '.join(extra)} cannot be used with {form}. See misspec compare --help.")
 
-    from misspec.selection._posterior_files import is_posterior_file
+    from misspec.selection.adapters import is_posterior_file
 
     for source in sources:
         if not source.exists():
@@ -198,7 +198,7 @@ def _posteriors(
     paths: list[Path], options: Mapping[str, Any], rule: Mapping[str, Any], criteria: bool, seed: int
 ) -> dict[str, Any]:
     import misspec
-    from misspec.selection._posterior_files import read_posteriors
+    from misspec.selection.adapters import read_posteriors
 
     posteriors = read_posteriors(paths, **options)
     results: dict[str, Any] = {}

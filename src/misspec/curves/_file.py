@@ -18,7 +18,7 @@ from misspec.curves._rows import about
 from misspec.data import read_table
 from misspec.data.tables import folded
 from misspec.emd._process import checked_c
-from misspec.selection._rule import checked_threshold
+from misspec.selection.verdict import checked_threshold
 
 _NOISE_SPELLINGS = {
     "normal": "gaussian",

@@ -20,7 +20,7 @@ from misspec.curves._noise import Poisson
 from misspec.curves._replicate import Design, Replicator, Variation
 from misspec.curves._rows import Table, about, as_frame, place
 from misspec.data.tables import find_column, finite_column, label_column
-from misspec.selection._losses import MAX_MODELS, by_name, child_seed, draw_entropy
+from misspec.selection import MAX_MODELS, by_name, child_seed, draw_entropy
 
 if TYPE_CHECKING:
     from misspec.selection import Calibration, Comparison, Criteria
@@ -106,7 +106,7 @@ class Fits:
             rows = fitted.curve._model.rows(self.training)
             columns |= {**rows.inputs, fitted.curve.y: rows.y}
         held_out = {name: np.asarray(model.loss(self.data)) for name, model in self.held_out.items()}
-        return misspec.selection.criteria(self.models, columns, held_out=held_out, rng=rng, **options)
+        return misspec.criteria(self.models, columns, held_out=held_out, rng=rng, **options)
 
     def to_dict(self) -> dict[str, Any]:
         """Plain values, as ``misspec compare --json`` prints them under ``"fits"``."""

@@ -21,7 +21,7 @@ from misspec.flows._rival import Rival, shaped_like
 from misspec.flows._start import principal_axes
 from misspec.flows._train import Schedule
 from misspec.selection import Candidate
-from misspec.selection._adapt_sklearn import from_estimator
+from misspec.selection.adapters import from_estimator
 
 _ORDERED = 8
 _MOST_GEOMETRIC_DIMENSIONS = 32

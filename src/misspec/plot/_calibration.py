@@ -7,8 +7,8 @@ from matplotlib.figure import Figure
 
 from misspec._checks import of_type, one_of
 from misspec.plot._style import COLOURS, GREY, label, new_figure
-from misspec.selection._calibration import Calibration
-from misspec.selection._sensitivity import c_text
+from misspec.selection import c_text
+from misspec.selection.calibration import Calibration
 
 
 def calibration(result: Calibration, *, distribution: str | None = None) -> Figure:

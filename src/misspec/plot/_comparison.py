@@ -11,8 +11,8 @@ from misspec._checks import Floats, Seed, integer, of_type
 from misspec._errors import InputError
 from misspec.emd._api import paths_on
 from misspec.plot._style import COLOURS, GREY, label, line, new_figure
-from misspec.selection._comparison import Comparison
-from misspec.selection._sensitivity import Sensitivity, c_text
+from misspec.selection import c_text
+from misspec.selection.verdict import Comparison, Sensitivity
 
 _KEPT, _REJECTED = COLOURS[:2]
 _MOST_LABELLED_CELLS = 12

@@ -6,7 +6,7 @@ import pandas as pd
 
 from misspec.plot._calibration import calibration
 from misspec.report._page import Page, Picture, Section
-from misspec.selection._calibration import Calibration, headline, readable_tables
+from misspec.selection.calibration import Calibration, headline, readable_tables
 
 
 def page(result: Calibration) -> Page:

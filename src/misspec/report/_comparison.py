@@ -4,8 +4,7 @@ import pandas as pd
 
 from misspec.plot._comparison import draw_sensitivity, probabilities, quantiles, risks
 from misspec.report._page import Page, Picture, Section
-from misspec.selection._comparison import Comparison, headline, readable_table, reason_lines, settings_line
-from misspec.selection._sensitivity import describe_ranges
+from misspec.selection.verdict import Comparison, describe_ranges, headline, readable_table, reason_lines, settings_line
 
 
 def page(result: Comparison) -> Page:

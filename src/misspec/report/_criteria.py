@@ -1,8 +1,8 @@
 """The page of the classical criteria."""
 
+import misspec.selection.criteria as words
 from misspec.report._page import Page, Section
-from misspec.selection import _criteria_result as words
-from misspec.selection._criteria_result import Criteria
+from misspec.selection.criteria import Criteria
 
 _CAUTION = (
     "These criteria describe the data at hand. Any steady difference between two models, however slight, makes them "

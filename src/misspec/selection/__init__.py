@@ -4,16 +4,18 @@ from typing import TYPE_CHECKING
 
 from misspec._lazy import lazy_members
 from misspec.selection._candidate import Candidate, Fittable, Losses, Replication
+from misspec.selection._words import c_text, listed
 
 if TYPE_CHECKING:
-    from misspec.selection._calibrate import calibrate
-    from misspec.selection._calibration import Calibration
-    from misspec.selection._compare import compare
-    from misspec.selection._comparison import Comparison
-    from misspec.selection._criteria import Criteria, criteria
-    from misspec.selection._posterior import Posterior
+    from misspec.selection._inputs import MAX_MODELS, by_name, child_seed, draw_entropy
+    from misspec.selection.adapters import Posterior
+    from misspec.selection.calibration import Calibration, calibrate
+    from misspec.selection.criteria import Criteria
+    from misspec.selection.verdict import Comparison, compare
 
+# The function `criteria` shares its name with its folder, so it is taken from there.
 __all__ = [
+    "MAX_MODELS",
     "Calibration",
     "Candidate",
     "Comparison",
@@ -22,17 +24,20 @@ __all__ = [
     "Losses",
     "Posterior",
     "Replication",
+    "by_name",
+    "c_text",
     "calibrate",
+    "child_seed",
     "compare",
-    "criteria",
+    "draw_entropy",
+    "listed",
 ]
 
 __getattr__, __dir__ = lazy_members(
     __name__,
-    _calibrate=["calibrate"],
-    _calibration=["Calibration"],
-    _compare=["compare"],
-    _comparison=["Comparison"],
-    _criteria=["Criteria", "criteria"],
-    _posterior=["Posterior"],
+    _inputs=["MAX_MODELS", "by_name", "child_seed", "draw_entropy"],
+    adapters=["Posterior"],
+    calibration=["Calibration", "calibrate"],
+    criteria=["Criteria"],
+    verdict=["Comparison", "compare"],
 )

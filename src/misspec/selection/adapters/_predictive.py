@@ -10,7 +10,7 @@ from misspec._checks import Floats, finite_array
 from misspec._errors import InputError
 from misspec._progress import progress
 from misspec.selection._candidate import Losses
-from misspec.selection._posterior import Draws, Posterior
+from misspec.selection.adapters._posterior import Draws, Posterior
 
 # Above this posterior variance of an observation's log likelihood, WAIC is unreliable (Vehtari et al. 2017).
 WAIC_VARIANCE_LIMIT = 0.4

@@ -9,7 +9,7 @@ from scipy.special import betaincinv
 
 from misspec._checks import Floats
 from misspec._errors import InputError
-from misspec.selection._experiment import Outcome, Plan
+from misspec.selection.calibration._experiment import Outcome, Plan
 
 LEVEL = 0.05
 

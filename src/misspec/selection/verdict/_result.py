@@ -9,8 +9,8 @@ import pandas as pd
 
 from misspec._checks import Floats
 from misspec._progress import printable
-from misspec.selection._reasons import listed
-from misspec.selection._sensitivity import Evidence, Sensitivity, c_text, scan
+from misspec.selection._words import c_text, listed
+from misspec.selection.verdict._sensitivity import Evidence, Sensitivity, scan
 
 
 @dataclass(frozen=True, eq=False, repr=False)

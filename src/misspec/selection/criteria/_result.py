@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from misspec._progress import printable
-from misspec.selection._reasons import listed
+from misspec.selection._words import listed
 
 
 class Criterion(NamedTuple):

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from misspec._checks import Floats
-from misspec.selection._rule import PairedTests
+from misspec.selection._words import listed
+from misspec.selection.verdict._rule import PairedTests
 
 
 def explain(
@@ -31,11 +32,6 @@ def explain(
     if tests.significant(threshold)[rival, model]:
         return f"{needed}. On these data {lead} is real ({p}), but the models' misfit could overturn it.", rival
     return f"{needed}, and {lead} could be sampling error ({p}).", rival
-
-
-def listed(names: Sequence[str], *, most: int = 6) -> str:
-    shown = [*names[: most - 1], f"{len(names) - most + 1} others"] if len(names) > most else list(names)
-    return shown[0] if len(shown) == 1 else f"{', '.join(shown[:-1])} and {shown[-1]}"
 
 
 def percent(share: float) -> str:

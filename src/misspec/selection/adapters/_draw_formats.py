@@ -3,7 +3,6 @@
 import io
 import os
 import re
-from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -13,57 +12,9 @@ import numpy as np
 from misspec._checks import Floats
 from misspec._errors import InputError, require
 from misspec._files import PathLike, read_text
-from misspec.selection._posterior import Posterior
 
 # Their mean autocorrelation is all that is wanted of the parameters.
 _MAX_PARAMETERS = 1000
-# It comes last, except that CmdStanR puts six hexadecimal digits after it.
-_CHAIN_NUMBER = re.compile(r"-\d{1,3}-[0-9a-f]{6}$|[-_.]?\d+$")
-_NETCDF_SUFFIXES = (".nc", ".nc4", ".netcdf")
-
-
-def is_posterior_file(path: PathLike) -> bool:
-    """Whether this is NetCDF by its name, or CmdStan's output by its first lines."""
-    if Path(path).suffix.lower() in _NETCDF_SUFFIXES:
-        return True
-    if not Path(path).is_file():
-        return False
-    with Path(path).open("rb") as file:
-        return bool(re.search(rb"^(?:\xef\xbb\xbf)?(?:#\s*stan_version_major|lp__,)", file.read(4096), re.M))
-
-
-def read_posteriors(paths: Sequence[PathLike], *, variable: str | None = None, **options: Any) -> dict[str, Posterior]:
-    """One posterior for each NetCDF file, and for each set of CmdStan chains, under names that differ.
-
-    Chains belong together if they share their folder, their Stan model, its data file, and their name but for the
-    chain's number. ``options`` go to each `Posterior`.
-    """
-    groups: dict[tuple[object, ...], list[Path]] = {}
-    for path, count in Counter(Path(path).resolve() for path in paths).items():
-        if count > 1:
-            raise InputError(f"{path} is given {count} times. Give each file once.")
-        if path.suffix.lower() in _NETCDF_SUFFIXES:
-            groups[path.with_suffix(""), path.suffix] = [path]
-        else:
-            settings = _settings(read_text(path))
-            stem = _CHAIN_NUMBER.sub("", path.stem, count=1) or path.parent.name
-            groups.setdefault((path.parent / stem, settings.get("model"), settings.get("file")), []).append(path)
-
-    stems = [Path(str(key[0])) if len(files) > 1 else files[0].with_suffix("") for key, files in groups.items()]
-    firsts = [files[0] for files in groups.values()]
-    for names in ([stem.name for stem in stems], [f"{s.parent.name}/{s.name}" for s in stems], list(map(str, firsts))):
-        if len(set(names)) == len(names):
-            break
-    return {name: _posterior(files, variable, options) for name, files in zip(names, groups.values(), strict=True)}
-
-
-def _posterior(files: list[Path], variable: str | None, options: dict[str, Any]) -> Posterior:
-    try:
-        if files[0].suffix.lower() in _NETCDF_SUFFIXES:
-            return Posterior.from_arviz(files[0], variable=variable, **options)
-        return Posterior.from_cmdstan(files, variable=variable or "log_lik", **options)
-    except InputError as error:
-        raise InputError(error if str(error).startswith(tuple(map(str, files))) else f"{files[0]}: {error}") from None
 
 
 def arviz_fields(source: Any, variable: str | None, replicated: Any) -> dict[str, Any]:
@@ -159,14 +110,14 @@ def cmdstan_fields(paths: PathLike | Sequence[PathLike], variable: str, replicat
     }
 
 
-def _settings(text: str) -> dict[str, str]:
+def cmdstan_settings(text: str) -> dict[str, str]:
     """The first value of each setting in CmdStan's opening comments. The first ``file`` is that of the data."""
     return dict(reversed(re.findall(r"^#\s*(\w+) ?= ?(\S*)", text[:10_000], re.M)))
 
 
 def _read_chain(path: PathLike) -> tuple[list[str], Floats]:
     text = read_text(path)
-    settings = _settings(text)
+    settings = cmdstan_settings(text)
     if settings.get("method") in ("optimize", "diagnose"):
         raise InputError(f"{path}: this is the output of method={settings['method']}, not posterior draws.")
     rows = [(number, line) for number, line in enumerate(text.splitlines(), 1) if line.strip() and line[0] != "#"]

@@ -9,7 +9,7 @@ import numpy as np
 from misspec._errors import InputError
 from misspec._files import PathLike
 from misspec._store import read_record, write_record
-from misspec.selection._experiment import Outcome, Plan
+from misspec.selection.calibration._experiment import Outcome, Plan
 
 _VERSION = 1
 _PLAN, _OUTCOME = "calibration", "calibration experiment"

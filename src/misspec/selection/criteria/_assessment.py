@@ -10,11 +10,10 @@ import numpy as np
 from misspec._checks import Floats, finite_array
 from misspec._errors import InputError
 from misspec.selection._candidate import Candidate, Fittable, Losses
-from misspec.selection._complexity import complexity
-from misspec.selection._evidence import Likelihood, laplace, nested, prior_doubts
-from misspec.selection._losses import child_seed, observed_losses
-from misspec.selection._posterior import Posterior
-from misspec.selection._predictive import MIN_LOO_DRAWS, labelled, predictive, unreliable
+from misspec.selection._inputs import child_seed, observed_losses
+from misspec.selection.adapters import MIN_LOO_DRAWS, Posterior, labelled, predictive, unreliable
+from misspec.selection.criteria._complexity import complexity
+from misspec.selection.criteria._evidence import Likelihood, laplace, nested, prior_doubts
 
 _OF_FITS = ("aic", "bic", "log_evidence", "mdl")
 _OF_DRAWS = ("elpd_waic", "elpd_loo")

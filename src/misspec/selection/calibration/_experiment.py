@@ -10,10 +10,10 @@ from misspec._checks import Floats
 from misspec._errors import InputError
 from misspec.emd._grid import checked_losses
 from misspec.emd._probability import win_probabilities
-from misspec.selection._adapters import adapt_all
 from misspec.selection._candidate import Losses, Replication
-from misspec.selection._losses import by_name, child_seed, observed_losses, score
-from misspec.selection._rule import draw_risks, paired_tests
+from misspec.selection._inputs import by_name, child_seed, observed_losses
+from misspec.selection.adapters import adapt_all
+from misspec.selection.verdict import draw_risks, paired_tests, score
 
 Experiment: TypeAlias = Callable[[np.random.Generator], Replication]
 

@@ -6,10 +6,10 @@ import numpy as np
 
 from misspec._checks import Floats
 from misspec.emd._process import saturates
-from misspec.selection._losses import Scored
-from misspec.selection._reasons import listed
-from misspec.selection._rule import PairedTests, root_mean_square
-from misspec.selection._signflip import sign_flip_p
+from misspec.selection._words import listed
+from misspec.selection.verdict._rule import PairedTests, root_mean_square
+from misspec.selection.verdict._scoring import Scored
+from misspec.selection.verdict._signflip import sign_flip_p
 
 _FEW_UNITS = 16
 _MOST_DOMINANT = 10

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from misspec._checks import Floats, finite_array
 from misspec._errors import InputError
 from misspec._files import PathLike
+from misspec.selection.adapters._draw_formats import arviz_fields, cmdstan_fields
 
 BLOCK_VALUES = 2**21
 Unit = str | int | Sequence[str | int] | None
@@ -85,8 +86,6 @@ class Posterior:
         names a variable in any group; by default it is ``variable`` with ``_rep`` added, where that exists.
         ``options`` are the other attributes.
         """
-        from misspec.selection._posterior_files import arviz_fields
-
         return cls(**arviz_fields(source, variable, replicated) | options)
 
     @classmethod
@@ -103,8 +102,6 @@ class Posterior:
         ``variable`` and ``replicated`` name generated quantities; the latter is by default ``variable`` with ``_rep``
         added, where that exists. ``options`` are the other attributes.
         """
-        from misspec.selection._posterior_files import cmdstan_fields
-
         return cls(**cmdstan_fields(paths, variable, replicated) | options)
 
 

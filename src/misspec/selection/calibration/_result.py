@@ -8,9 +8,9 @@ from typing import Any
 import pandas as pd
 
 from misspec._progress import printable
-from misspec.selection._experiment import Failure
-from misspec.selection._reliability import LEVEL, upper_bound
-from misspec.selection._sensitivity import c_text
+from misspec.selection._words import c_text
+from misspec.selection.calibration._experiment import Failure
+from misspec.selection.calibration._reliability import LEVEL, upper_bound
 
 MAX_EXPERIMENTS = 10**6
 _FAILURES_SHOWN = 3

@@ -11,8 +11,9 @@ from misspec._errors import InputError
 from misspec._progress import progress
 from misspec.emd._grid import Grid
 from misspec.emd._process import Process, checked_c
-from misspec.selection._losses import Scored, child_seed
-from misspec.selection._signflip import holm, sign_flip_p
+from misspec.selection._inputs import child_seed
+from misspec.selection.verdict._scoring import Scored
+from misspec.selection.verdict._signflip import holm, sign_flip_p
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,12 +12,13 @@ from misspec._errors import InputError, warn
 from misspec.emd._grid import PROCESSES
 from misspec.emd._probability import win_probabilities
 from misspec.emd._process import checked_c, checked_paths
-from misspec.selection._comparison import Comparison
-from misspec.selection._doubts import doubts_about
-from misspec.selection._losses import by_name, draw_entropy, score
-from misspec.selection._reasons import explain
-from misspec.selection._rule import checked_threshold, draw_risks, paired_tests, root_mean_square
-from misspec.selection._sensitivity import Evidence
+from misspec.selection._inputs import by_name, draw_entropy
+from misspec.selection.verdict._doubts import doubts_about
+from misspec.selection.verdict._reasons import explain
+from misspec.selection.verdict._result import Comparison
+from misspec.selection.verdict._rule import checked_threshold, draw_risks, paired_tests, root_mean_square
+from misspec.selection.verdict._scoring import score
+from misspec.selection.verdict._sensitivity import Evidence
 
 _MAX_DRAWS = 10**8
 

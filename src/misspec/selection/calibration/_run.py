@@ -11,12 +11,12 @@ from misspec._files import PathLike
 from misspec._jobs import run_jobs
 from misspec.emd._grid import PROCESSES
 from misspec.emd._process import checked_paths
-from misspec.selection._calibration import MAX_EXPERIMENTS, Calibration, choose, doubts_about
-from misspec.selection._checkpoint import Checkpoint
-from misspec.selection._experiment import Experiment, Failure, Outcome, Plan, run_experiment
-from misspec.selection._losses import draw_entropy
-from misspec.selection._reliability import Tally, tables
-from misspec.selection._rule import checked_c_values, checked_threshold
+from misspec.selection._inputs import draw_entropy
+from misspec.selection.calibration._checkpoint import Checkpoint
+from misspec.selection.calibration._experiment import Experiment, Failure, Outcome, Plan, run_experiment
+from misspec.selection.calibration._reliability import Tally, tables
+from misspec.selection.calibration._result import MAX_EXPERIMENTS, Calibration, choose, doubts_about
+from misspec.selection.verdict import checked_c_values, checked_threshold
 
 _DEFAULT_C = tuple(2.0**power for power in range(-4, 5))
 

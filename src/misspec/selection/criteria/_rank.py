@@ -11,14 +11,11 @@ from numpy.typing import ArrayLike
 from misspec._checks import Floats, Seed, finite_array, integer, one_of
 from misspec._errors import InputError, warn
 from misspec._progress import progress
-from misspec.selection._adapters import recognise_all
-from misspec.selection._assessment import Assessment, Plan, assess
 from misspec.selection._candidate import Losses
-from misspec.selection._criteria_result import CRITERIA, DETAILS, Criteria
-from misspec.selection._losses import _labels, _pair_by_label, by_name, draw_entropy
-from misspec.selection._posterior import Posterior
-from misspec.selection._posterior_files import read_posteriors
-from misspec.selection._predictive import reliability_doubts
+from misspec.selection._inputs import by_name, draw_entropy, labels_of, pair_by_label
+from misspec.selection.adapters import Posterior, read_posteriors, recognise_all, reliability_doubts
+from misspec.selection.criteria._assessment import Assessment, Plan, assess
+from misspec.selection.criteria._result import CRITERIA, DETAILS, Criteria
 
 __all__ = ["Criteria", "criteria"]
 
@@ -165,7 +162,7 @@ def _from_array_or_file(name: str, model: Any) -> Any:
         except InputError as error:
             raise InputError(f"Model {name!r}, as a misspec.Posterior: {error}") from None
     checked = finite_array(values, what, item="observation")
-    labels = _labels(values)
+    labels = labels_of(values)
     return Losses(-checked if labels is None else pd.Series(-checked, labels), ())
 
 
@@ -178,7 +175,7 @@ def _same_counts(counts: Mapping[str, int]) -> None:
 def _paired(key: str, rivals: Sequence[Assessment]) -> list[Floats]:
     _same_counts({a.name: len(a.pointwise[key]) for a in rivals})
     arrays = {f"model {a.name!r}": np.asarray(a.pointwise[key]) for a in rivals}
-    _pair_by_label(arrays, {f"model {a.name!r}": _labels(a.pointwise[key]) for a in rivals})
+    pair_by_label(arrays, {f"model {a.name!r}": labels_of(a.pointwise[key]) for a in rivals})
     return list(arrays.values())
 
 

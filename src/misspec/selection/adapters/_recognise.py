@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from misspec._errors import InputError
-from misspec.selection._adapt_lmfit import LeastSquaresFit, shared_outcomes
-from misspec.selection._adapt_scipy import Distribution
-from misspec.selection._adapt_sklearn import Classifier, from_estimator
 from misspec.selection._candidate import Candidate, Losses
-from misspec.selection._posterior import Posterior, check_same_outcomes
-from misspec.selection._predictive import posterior_losses, reliability_doubts
+from misspec.selection.adapters._lmfit import LeastSquaresFit, shared_outcomes
+from misspec.selection.adapters._posterior import Posterior, check_same_outcomes
+from misspec.selection.adapters._predictive import posterior_losses, reliability_doubts
+from misspec.selection.adapters._scipy import Distribution
+from misspec.selection.adapters._sklearn import Classifier, from_estimator
 
 
 def adapt_all(models: Mapping[str, object], data: Any) -> tuple[dict[str, Candidate | Losses], Any, list[str]]:

@@ -8,7 +8,7 @@ from scipy.stats import qmc
 
 from misspec._checks import Floats
 from misspec._progress import progress
-from misspec.selection._evidence import Likelihood
+from misspec.selection.criteria._evidence import Likelihood
 
 # The share of an unbounded prior that lies beyond the parameter's range, on each side.
 TAIL = 0.005

@@ -12,7 +12,8 @@ from misspec._checks import Floats
 from misspec._progress import printable, progress
 from misspec.emd._grid import Grid
 from misspec.emd._probability import win_probabilities
-from misspec.selection._rule import PairedTests, checked_c_values, draw_risks
+from misspec.selection._words import c_text
+from misspec.selection.verdict._rule import PairedTests, checked_c_values, draw_risks
 
 _SCAN = tuple(2.0**power for power in range(-8, 9))
 _SCAN_PATHS = 2048
@@ -90,7 +91,3 @@ def describe_ranges(sensitivity: Sensitivity, name: str) -> str:
         for low, high in sensitivity.ranges[name]
     ]
     return f"rejected for {' and for '.join(spans)}" if spans else "kept at every c tried"
-
-
-def c_text(c: float) -> str:
-    return f"{c:.4g}"
