@@ -12,9 +12,9 @@ from misspec._errors import InputError
 from misspec._files import PathLike, read_toml, validated
 from misspec.curves._curve import Curve
 from misspec.curves._fits import Defaults, Fits, fit
-from misspec.curves._formula import Formula, suggestion
 from misspec.curves._replicate import Variation
 from misspec.curves._rows import about
+from misspec.curves.formulas import Formula, suggestion
 from misspec.data import read_table
 from misspec.data.tables import folded
 from misspec.emd._process import checked_c

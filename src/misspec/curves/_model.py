@@ -11,10 +11,10 @@ import pandas as pd
 from misspec._checks import Floats, finite_array, one_of, positive
 from misspec._errors import InputError
 from misspec.curves._descent import Likelihood
-from misspec.curves._formula import Formula, Function, suggestion
 from misspec.curves._noise import NOISES, Noise, noise_named
 from misspec.curves._priors import prior_of
 from misspec.curves._rows import Rows, Table, as_frame, input_columns, place, read_columns
+from misspec.curves.formulas import Formula, Function, suggestion
 from misspec.data.tables import find_column
 
 if TYPE_CHECKING:

@@ -13,10 +13,10 @@ from numpy.typing import NDArray
 from misspec._checks import Floats, one_of, positive
 from misspec._errors import InputError
 from misspec.curves._fit import Fit
-from misspec.curves._formula import suggestion
 from misspec.curves._held_out import Folds, hold_out
 from misspec.curves._noise import LogNormal, Poisson
 from misspec.curves._rows import Rows
+from misspec.curves.formulas import suggestion
 from misspec.selection import Replication
 
 FAMILIES = ("gaussian", "student-t", "skewed", "uniform")

@@ -10,7 +10,7 @@ import pandas as pd
 
 from misspec._checks import Floats
 from misspec._errors import InputError
-from misspec.curves._formula import suggestion
+from misspec.curves.formulas import suggestion
 from misspec.data.tables import describe_columns, find_column, finite_column, match_column, source_of
 
 Table: TypeAlias = pd.DataFrame | Mapping[str, Any]
