@@ -14,6 +14,12 @@ Floats: TypeAlias = NDArray[np.float64]
 Seed: TypeAlias = int | Sequence[int] | np.random.SeedSequence | np.random.BitGenerator | np.random.Generator | None
 
 
+class NotFiniteError(InputError):
+    """An array holds NaN or an infinity. ``value`` is the first such."""
+
+    value = math.nan
+
+
 def finite_array(values: object, what: str, *, ndim: int | None = None, item: str = "index") -> Floats:
     """Return ``values`` in float64, or name ``what`` and the first ``item`` that is not a finite number."""
     if np.ma.is_masked(values):
@@ -32,7 +38,9 @@ def finite_array(values: object, what: str, *, ndim: int | None = None, item: st
         first = tuple(int(i) for i in np.unravel_index(np.argmin(finite), array.shape))
         place = first[0] if len(first) == 1 else first
         count = f"{array.size - finite.sum():,} of {array.size:,}"
-        raise InputError(f"{what}: {item} {place} is {array[first]}; {count} values are not finite.")
+        refusal = NotFiniteError(f"{what}: {item} {place} is {array[first]}; {count} values are not finite.")
+        refusal.value = float(array[first])
+        raise refusal
     return array
 
 

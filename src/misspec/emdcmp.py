@@ -13,9 +13,16 @@ from numpy.typing import ArrayLike
 
 from misspec._checks import Floats, Seed, finite_array, integer, positive
 from misspec._errors import InputError, warn
-from misspec.emd._grid import Grid, checked_losses, published_grid, quantiles
-from misspec.emd._probability import win_probabilities
-from misspec.emd._process import MAX_PATHS, Process, checked_c
+from misspec.emd import (
+    MAX_PATHS,
+    Grid,
+    Process,
+    checked_c,
+    checked_losses,
+    published_grid,
+    quantiles,
+    win_probabilities,
+)
 
 __all__ = ["Bemd", "draw_R_samples", "make_empirical_risk", "make_empirical_risk_ppf"]
 

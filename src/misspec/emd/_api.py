@@ -11,6 +11,7 @@ from misspec.emd._grid import PROCESSES, Grid, checked_losses, grid_doubts, make
 from misspec.emd._process import Process, checked_c, checked_paths
 
 _MAX_STORED_PATHS = 10**5
+_MOST_UNPOOLED = 512
 
 
 @dataclass(frozen=True)
@@ -59,11 +60,14 @@ def sample_risk(
 
     Returns
     -------
-    An array of ``n_paths`` independent risks.
+    An array of ``n_paths`` risks, each with exactly the law of the process. Up to 512 are independent. Beyond that,
+    some share those fine details of their paths that hardly move the risk, which adds about 1% to the Monte Carlo error
+    at most.
     """
     grid, doubts = _grid(observed, simulated, process)
     warn(doubts)
-    return Process(grid, checked_c(c)).risks(checked_paths(n_paths), np.random.default_rng(rng))
+    n_paths = checked_paths(n_paths)
+    return Process(grid, checked_c(c)).risks(n_paths, np.random.default_rng(rng), pooled=n_paths > _MOST_UNPOOLED)
 
 
 def sample_paths(
@@ -75,7 +79,10 @@ def sample_paths(
     process: str = "cell-mean",
     rng: Seed = None,
 ) -> Paths:
-    """Draw the quantile functions themselves. With the same arguments, `sample_risk` gives their integrals."""
+    """Draw the quantile functions themselves, independently. `sample_risk` has the law of their integrals.
+
+    For up to 512 paths and the same arguments, it gives those very integrals.
+    """
     grid, doubts = _grid(observed, simulated, process)
     warn(doubts)
     n_paths = integer(n_paths, "n_paths", maximum=_MAX_STORED_PATHS)

@@ -7,57 +7,49 @@ from scipy.special import digamma
 from misspec._checks import Floats
 
 _MAX_NEWTON_STEPS = 50
-_SHIFTS = np.arange(11.0)[:, None]
+_SHIFTS = np.arange(11.0)[:, None, None]
 
 
 def solve_shapes(ratio: Floats, variance: Floats) -> tuple[Floats, Floats]:
     """Solve ψ(α) - ψ(β) = ln ratio and ψ₁(α) + ψ₁(β) = variance, elementwise.
 
-    The larger shape follows from the smaller one, s. What remains is nearly a straight line in ln s, so Newton's
-    method needs few steps.
+    Newton's method moves the logarithm of the smaller shape, and u, where the larger one is 1 / ln(1 + e⁻ᵘ). Since
+    ψ of that is close to u, both equations are nearly straight lines, and a few steps do.
     """
     gap = np.abs(np.log(ratio))
     lowest = np.maximum(1 / variance, variance**-0.5)
     highest = (1 + np.sqrt(1 + 2 * variance)) / variance
-    small = np.clip((1 + np.exp(-gap)) / variance + 0.5, lowest, highest)
+    shapes = np.empty((2, len(gap)))
+    small, large = shapes
+    small[:] = np.minimum(np.maximum((1 + np.exp(-gap)) / variance + 0.5, lowest), highest)
+    u = digamma(small) + gap
+    large[:] = 1 / np.logaddexp(0, -u)
     for _ in range(_MAX_NEWTON_STEPS):
-        large = _inverse_digamma(digamma(small) + gap)
-        small_trigamma, large_trigamma = _trigamma(small), _trigamma(large)
-        total = small_trigamma + large_trigamma
-        slope = small * (_tetragamma(small) + _tetragamma(large) * small_trigamma / large_trigamma) / total
-        step = np.log(variance / total) / slope
-        small = np.clip(small * np.exp(step), lowest, highest)
-        if (np.abs(step) < 1e-8).all():
+        centres, (trigammas, tetragammas) = digamma(shapes), _polygammas(shapes)
+        total = trigammas[0] + trigammas[1]
+        shortfall = gap + centres[0] - centres[1]
+        bend = tetragammas[1] / trigammas[1]
+        step = (total * np.log(variance / total) - bend * shortfall) / (small * (tetragammas[0] + bend * trigammas[0]))
+        step = np.log(np.minimum(np.maximum(small * np.exp(step), lowest), highest) / small)
+        u_step = (shortfall + small * trigammas[0] * step) / (trigammas[1] * large * large * -np.expm1(-1 / large))
+        u += u_step
+        small *= np.exp(step)
+        large[:] = 1 / np.logaddexp(0, -u)
+        if (np.abs(step) + np.abs(u_step) < 1e-6).all():
             break
-    large = _inverse_digamma(digamma(small) + gap)
     return np.where(ratio < 1, small, large), np.where(ratio < 1, large, small)
 
 
-def _trigamma(x: Floats) -> Floats:
-    """By ten steps of the recurrence and the asymptotic series, to 1e-12. SciPy's would take half of a calibration."""
+def _polygammas(x: Floats) -> tuple[Floats, Floats]:
+    """ψ₁ to 1e-12 and ψ₂ to 1e-7, by ten steps of the recurrence and the asymptotic series. SciPy's are far slower."""
     inverse = 1 / (x + _SHIFTS)
     square = inverse * inverse
     u, v = inverse[-1], square[-1]
-    series = 1 + u / 2 + v * (1 / 6 - v * (1 / 30 - v * (1 / 42 - v * (1 / 30 - v * (5 / 66)))))
-    return np.asarray(square[:-1].sum(axis=0) + u * series)
-
-
-def _tetragamma(x: Floats) -> Floats:
-    """In the same way, to the few digits that the slope of a Newton step needs."""
-    inverse = 1 / (x + _SHIFTS)
-    u = inverse[-1]
-    return np.asarray(-2 * (inverse * inverse * inverse)[:-1].sum(axis=0) - u * u * (1 + u * (1 + u / 2)))
-
-
-def _inverse_digamma(y: Floats) -> Floats:
-    # The starts invert ψ(x) ≈ ln(x - ½) for large x, and ψ(x) ≈ -1/x - γ for small x.
-    x = np.where(y >= -2.22, np.exp(y) + 0.5, -1 / (np.minimum(y, -2.22) + np.euler_gamma))
-    for _ in range(_MAX_NEWTON_STEPS):
-        step = (y - digamma(x)) / _trigamma(x)
-        x = x + step
-        if (np.abs(step) < 1e-8 * x).all():
-            break
-    return x
+    trigamma = square[:-1].sum(axis=0) + u * (
+        1 + u / 2 + v * (1 / 6 - v * (1 / 30 - v * (1 / 42 - v * (1 / 30 - v * (5 / 66)))))
+    )
+    cubes = np.einsum("i...,i...", square[:-1], inverse[:-1])
+    return trigamma, -2 * cubes - v * (1 + u + v * (1 / 2 - v / 6))
 
 
 class BetaSampler:
@@ -72,7 +64,7 @@ class BetaSampler:
         shapes = np.stack([alpha, beta])
         # Gamma(a) = Gamma(a + 1) U^(1/a) carries the method below shape 1.
         self._lifted = np.flatnonzero((shapes < 1).any(axis=0))
-        self._decay_rates = np.where(shapes < 1, 1 / shapes, 0)[:, self._lifted, None]
+        self._decay_rates = np.where(shapes < 1, 1 / shapes, 0)[:, self._lifted, None].astype(np.float32)
         self._scale = shapes + (shapes < 1) - 1 / 3
         self._spread = (1 / np.sqrt(9 * self._scale)).astype(np.float32)[..., None]
         self._squeeze = (2.0**32 / (108 * self._scale)).astype(np.float32)[..., None]
@@ -87,9 +79,11 @@ class BetaSampler:
         odds = self._draws
         odds[...] = second
         odds *= (self._scale[1] / self._scale[0])[:, None]
-        decay = rng.standard_exponential((2, len(self._lifted), odds.shape[1]), np.float32) * self._decay_rates
-        with np.errstate(over="ignore"):
-            odds[self._lifted] *= np.exp(decay[0] - decay[1])
+        if len(self._lifted):
+            decay = rng.standard_exponential((2, len(self._lifted), odds.shape[1]), np.float32)
+            decay *= self._decay_rates
+            with np.errstate(over="ignore"):
+                odds[self._lifted] *= np.exp(decay[0] - decay[1], dtype=np.float64)
         odds += 1
         return np.divide(1, odds, out=odds)
 

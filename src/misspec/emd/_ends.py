@@ -13,17 +13,23 @@ _LARGEST_BATCH = 1 << 20
 _REACH = 10.0
 
 
-def draw_ends(grid: Grid, c: float, size: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
+def draw_ends(grid: Grid, c_values: Floats, size: int, rng: np.random.Generator) -> Floats:
+    """Starts and ends, (2, values of c, size). All values of c take their proposals from the same normal draws."""
     centre = grid.observed[[0, -1], None]
-    spread = math.sqrt(c) * grid.discrepancy[[0, -1], None]
-    accepted, count, batch = [], 0, size
-    while count < size:
-        ends = centre + spread * rng.standard_normal((2, batch))
-        accepted.append(ends[:, (ends[0] <= ends[1]) & (ends[0] >= grid.floor)])
-        count += accepted[-1].shape[1]
-        batch = min(2 * batch, _LARGEST_BATCH)
-    start, end = np.hstack(accepted)[:, :size]
-    return start, end
+    spreads = np.sqrt(c_values)[:, None, None] * grid.discrepancy[[0, -1], None]
+    accepted, counts = np.empty((2, len(c_values), size)), [0] * len(c_values)
+    batch = 2 * size
+    while min(counts) < size:
+        normal = rng.standard_normal((2, min(batch, _LARGEST_BATCH)))
+        for row, count in enumerate(counts):
+            if count < size:
+                ends = spreads[row] * normal
+                ends += centre
+                valid = ((ends[0] <= ends[1]) & (ends[0] >= grid.floor)).nonzero()[0][: size - count]
+                counts[row] += len(valid)
+                accepted[:, row, count : counts[row]] = ends.take(valid, axis=1)
+        batch *= 2
+    return accepted
 
 
 def end_moments(grid: Grid, c: float, height_mean: float, height_variance: float) -> tuple[float, float]:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from misspec._checks import Floats, finite_array
+from misspec._checks import Floats, NotFiniteError, finite_array
 from misspec._errors import InputError
 
 PROCESSES = ("cell-mean", "published")
@@ -46,8 +46,8 @@ def checked_losses(values: object, what: str) -> Floats:
     """``values`` as one finite float64 loss for each of at least two observations."""
     try:
         losses = finite_array(values, what, item="observation")
-    except InputError as error:
-        if " is inf;" not in str(error):
+    except NotFiniteError as error:
+        if error.value != np.inf:
             raise
         raise InputError(
             f"{error} An infinite loss means that the model gives the observation zero probability: "

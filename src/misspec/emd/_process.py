@@ -1,30 +1,33 @@
 """The hierarchical Beta process on one grid: its risks, its paths and its exact moments.
 
-A path runs between two random end points. Each interval is halved again and again, and a random share x of its rise
-goes to the left half. The risk is start + (end - start) W, where a cell has W = its weight and an interval has
-W = (x (1 + W_left) + (1 - x) W_right) / 2, so no path needs to be stored.
+A path runs between two random end points. Each interval is halved again and again, and a random share of its rise
+goes to the left half. The risk is start + (end - start) W, and W is folded up from the shares, so no path is stored.
+
+Most intervals hardly move the risk. Their shares are drawn once for every 32 paths, and only the influential ones for
+each path. Nothing is approximated: every risk is still that of one whole path of the process.
 """
 
 import math
-from collections.abc import Iterator
-from functools import cache
+from collections.abc import Iterator, Sequence
 
 import numpy as np
-from numpy.typing import NDArray
 
 from misspec._checks import Floats, integer, positive
 from misspec._errors import InputError
-from misspec.emd._beta import BetaSampler, solve_shapes
 from misspec.emd._ends import draw_ends, end_moments
 from misspec.emd._grid import Grid
+from misspec.emd._heights import fold, height_moments, influential, join
+from misspec.emd._shares import MOST_VARIANCE, Shares, splits
 
 MAX_C = 2.0**20
 MAX_PATHS = 10**7
-# Beyond these limits a share is, for every purpose, fixed or all-or-nothing.
-_EXTREME_RATIO = 1e12
-_LEAST_VARIANCE, _MOST_VARIANCE = 1e-8, 1e4
 # Shares drawn at once: few enough to stay in the processor's cache.
 _BLOCK = 1 << 16
+_PATHS_PER_POOLED_DRAW = 32
+# How much the sharing may add to the Monte Carlo variance of a mean over paths.
+_ADDED_VARIANCE = 0.02
+# With fewer cells, nearly all intervals are influential.
+_FEWEST_CELLS_TO_POOL = 32
 
 
 def checked_c(c: object) -> float:
@@ -40,97 +43,77 @@ def checked_paths(n_paths: object) -> int:
 
 def saturates(grid: Grid, c: float) -> bool:
     """Whether the discrepancy is so large that some shares are all-or-nothing."""
-    return math.sqrt(2 * c) * float(grid.discrepancy[1:-1].max()) > math.sqrt(_MOST_VARIANCE)
+    return math.sqrt(2 * c) * float(grid.discrepancy[1:-1].max()) > math.sqrt(MOST_VARIANCE)
 
 
 class Process:
-    """Shares are held level by level, so those of the level with n intervals are rows n - 1 to 2n - 2."""
+    """At one value of c, or at several, which `risks` then draws together."""
 
-    def __init__(self, grid: Grid, c: float) -> None:
-        self._grid, self._c = grid, c
-        middle, half = _splits(grid.n_cells)
-        left = grid.observed[middle] - grid.observed[middle - half]
-        right = grid.observed[middle + half] - grid.observed[middle]
-        with np.errstate(all="ignore"):
-            ratio = np.where(left + right > 0, left / right, 1.0)
-            variance = 2 * (math.sqrt(c) * grid.discrepancy[middle]) ** 2
-            self._centre = np.where(left + right > 0, left / (left + right), 0.5)
-        random = (ratio >= 1 / _EXTREME_RATIO) & (ratio <= _EXTREME_RATIO) & (variance >= _LEAST_VARIANCE)
-        self._fixed = np.flatnonzero(~random)
-        self._coins = np.flatnonzero(random & (variance > _MOST_VARIANCE))
-        self._betas = np.flatnonzero(random & (variance <= _MOST_VARIANCE))
-        self._alpha, self._beta = solve_shapes(ratio[self._betas], variance[self._betas])
+    def __init__(self, grid: Grid, c: float | Sequence[float]) -> None:
+        self._grid, self._c_shape, self._c = grid, np.shape(c), np.array(c, np.float64, ndmin=1)
+        self._shares = Shares(grid, self._c)
 
-    def risks(self, n_paths: int, rng: np.random.Generator) -> Floats:
-        start, end = draw_ends(self._grid, self._c, n_paths, rng)
-        heights = np.concatenate([self._mean_height(shares) for shares in self._share_blocks(n_paths, rng)])
-        return np.asarray(self._grid.offset + (start + (end - start) * heights))
+    def risks(self, n_paths: int, rng: np.random.Generator, *, pooled: bool = True) -> Floats:
+        """(n_paths,), or (values of c, n_paths). Unless ``pooled``, they are those of `paths` from the same ``rng``."""
+        starts, rises = draw_ends(self._grid, self._c, n_paths, rng)
+        rises -= starts
+        if pooled and self._grid.n_cells >= _FEWEST_CELLS_TO_POOL:
+            blocks = self._pooled_heights(starts, rises, _stream(rng))
+        else:
+            blocks = (fold(shares, self._grid.weights)[0] for shares in self._whole_paths(n_paths, _stream(rng)))
+        done = 0
+        while done < n_paths:
+            heights = next(blocks)[:, : n_paths - done]
+            rises[:, done : done + heights.shape[1]] *= heights
+            done += heights.shape[1]
+        starts += rises
+        return np.asarray(self._grid.offset + starts).reshape(*self._c_shape, n_paths)
 
     def paths(self, n_paths: int, rng: np.random.Generator) -> Floats:
-        """The (n_paths, N + 1) paths whose risks `risks` gives from the same state of ``rng``."""
+        """(n_paths, N + 1) independent paths, at the one value of c."""
         n_cells = self._grid.n_cells
         nodes = np.empty((n_cells + 1, n_paths))
-        nodes[0], nodes[-1] = draw_ends(self._grid, self._c, n_paths, rng)
-        shares = np.hstack([block.copy() for block in self._share_blocks(n_paths, rng)])
-        for share, middle, half in zip(shares, *_splits(n_cells), strict=True):
+        nodes[[0, -1]] = draw_ends(self._grid, self._c, n_paths, rng)[:, 0]
+        middles, halves = splits(n_cells)
+        blocks, done = self._whole_paths(n_paths, _stream(rng)), 0
+        while done < n_paths:
+            shares = next(blocks)[:, 0, : n_paths - done]
+            nodes[middles, done : done + shares.shape[1]] = shares
+            done += shares.shape[1]
+        for middle, half in zip(middles, halves, strict=True):
             low, high = nodes[middle - half], nodes[middle + half]
-            nodes[middle] = np.minimum(low + share * (high - low), high)
+            nodes[middle] = np.minimum(low + nodes[middle] * (high - low), high)
         return np.asarray(self._grid.offset + nodes.T)
 
     def moments(self) -> tuple[float, float]:
-        """The mean and standard deviation of the risk."""
-        share_mean, share_variance = self._centre.copy(), np.zeros_like(self._centre)
-        total = self._alpha + self._beta
-        share_mean[self._betas] = self._alpha / total
-        share_variance[self._betas] = (self._alpha / total) * (self._beta / total) / (total + 1)
-        share_variance[self._coins] = self._centre[self._coins] * (1 - self._centre[self._coins])
+        """The mean and standard deviation of the risk, at the one value of c."""
+        means, variances = height_moments(*self._shares.moments(), self._grid.weights)
+        return end_moments(self._grid, self._c.item(), means[0].item(), variances[0].item())
 
-        mean, variance = self._grid.weights, np.zeros(self._grid.n_cells)
-        for level in _levels_upward(self._grid.n_cells):
-            x, x_variance = share_mean[level], share_variance[level]
-            lever = 1 + mean[0::2] - mean[1::2]
-            variance = (
-                x_variance * (lever**2 + variance[0::2] + variance[1::2])
-                + x**2 * variance[0::2]
-                + (1 - x) ** 2 * variance[1::2]
-            ) / 4
-            mean = (x * lever + mean[1::2]) / 2
-        return end_moments(self._grid, self._c, float(mean[0]), float(variance[0]))
+    def _whole_paths(self, n_paths: int, stream: np.random.Generator) -> Iterator[Floats]:
+        return self._shares.draws(slice(None), _block_size(n_paths, self._shares.centre.size), stream)
 
-    def _share_blocks(self, n_paths: int, rng: np.random.Generator) -> Iterator[Floats]:
-        """Shares for a block of paths at a time. Each block overwrites the last."""
-        # SFC64 is NumPy's fastest generator, and gives the 64 bits a word that the sampler needs whatever `rng` is.
-        stream = np.random.Generator(np.random.SFC64(rng.integers(2**63, size=2)))
-        size = min(max(_BLOCK // self._grid.n_cells, 1), n_paths)
-        sampler = BetaSampler(self._alpha, self._beta, size)
-        shares = np.empty((len(self._centre), size))
-        for done in range(0, n_paths, size):
-            shares[self._fixed] = self._centre[self._fixed, None]
-            shares[self._betas] = sampler.draw(stream)
-            shares[self._coins] = stream.random((len(self._coins), size)) < self._centre[self._coins, None]
-            yield shares[:, : n_paths - done]
-
-    def _mean_height(self, shares: Floats) -> Floats:
-        """W of the whole interval, for each column of ``shares``, which it overwrites."""
-        height = self._grid.weights[:, None]
-        for level in _levels_upward(self._grid.n_cells):
-            left, right = height[0::2], height[1::2]
-            lever = left - right
-            lever += 1
-            height = shares[level]
-            height *= lever
-            height += right
-            height *= 0.5
-        return np.array(height[0])
+    def _pooled_heights(self, starts: Floats, rises: Floats, stream: np.random.Generator) -> Iterator[Floats]:
+        """Endless blocks (values of c, paths) of W."""
+        weights, reuse = self._grid.weights, _PATHS_PER_POOLED_DRAW
+        fresh = influential(self._shares, weights, starts, rises, _ADDED_VARIANCE / (reuse - 1))
+        size = _block_size(-(-starts.shape[1] // reuse), max(len(weights), reuse * len(fresh)) * len(self._c))
+        pools, blocks = self._shares.draws(slice(None), size, stream), self._shares.draws(fresh, reuse * size, stream)
+        for pool, block in zip(pools, blocks, strict=True):
+            # One entry for each interval, and then for each cell.
+            heights = [*fold(pool, weights)[:, :, None], *weights]
+            shares = block.reshape(len(fresh), -1, reuse, size)
+            for interval, share in zip(fresh.tolist()[::-1], shares[::-1], strict=True):
+                heights[interval] = join(share, heights[2 * interval + 1], heights[2 * interval + 2])
+            yield heights[0].reshape(len(self._c), -1)
 
 
-@cache
-def _splits(n_cells: int) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
-    """The middle node and the half-width of each interval, widest first."""
-    halves = [n_cells >> level for level in range(1, n_cells.bit_length())]
-    middle = np.concatenate([np.arange(half, n_cells, 2 * half) for half in halves])
-    return middle, middle & -middle
+def _stream(rng: np.random.Generator) -> np.random.Generator:
+    # SFC64 is NumPy's fastest generator, and gives the 64 bits a word that the sampler needs whatever `rng` is.
+    return np.random.Generator(np.random.SFC64(rng.integers(2**63, size=2)))
 
 
-def _levels_upward(n_cells: int) -> list[slice]:
-    return [slice((n_cells >> level) - 1, (2 * n_cells >> level) - 1) for level in range(1, n_cells.bit_length())]
+def _block_size(n_paths: int, shares_per_path: int) -> int:
+    """Paths for each of a number of equal blocks, so that the last wastes few draws."""
+    n_blocks = -(-n_paths // max(_BLOCK // shares_per_path, 1))
+    return -(-n_paths // n_blocks)

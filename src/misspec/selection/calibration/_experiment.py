@@ -8,8 +8,7 @@ import numpy as np
 
 from misspec._checks import Floats
 from misspec._errors import InputError
-from misspec.emd._grid import checked_losses
-from misspec.emd._probability import win_probabilities
+from misspec.emd import checked_losses, win_probabilities
 from misspec.selection._candidate import Losses, Replication
 from misspec.selection._inputs import by_name, child_seed, observed_losses
 from misspec.selection.adapters import adapt_all

@@ -9,8 +9,7 @@ from misspec._checks import Seed, integer, one_of
 from misspec._errors import InputError, warn
 from misspec._files import PathLike
 from misspec._jobs import run_jobs
-from misspec.emd._grid import PROCESSES
-from misspec.emd._process import checked_paths
+from misspec.emd import PROCESSES, checked_paths
 from misspec.selection._inputs import draw_entropy
 from misspec.selection.calibration._checkpoint import Checkpoint
 from misspec.selection.calibration._experiment import Experiment, Failure, Outcome, Plan, run_experiment

@@ -1,0 +1,55 @@
+"""Risks that share their paths' fine details, against risks from paths that share nothing."""
+
+import numpy as np
+import pytest
+from scipy import stats
+
+from misspec.emd._grid import make_grid
+from misspec.emd._process import Process
+
+rng = np.random.default_rng(0)
+OWN = rng.normal(size=8192) ** 2 / 2
+SMOOTH = rng.exponential(size=(2, 4000))
+MISFITS = {
+    "mild": (rng.normal(0.2, 1.1, 4000) ** 2 / 2, OWN),
+    "far off": (rng.normal(1000, 1, 4000) ** 2 / 2, OWN),
+    "far too narrow": (rng.normal(0, 30, 4000) ** 2 / 2, OWN),
+    "far too wide": (OWN[:4000] / 1e4, OWN),
+    "heavy tails": (rng.standard_cauchy(4000) ** 2 / 2, OWN),
+    "counts": (rng.poisson(4, 4000).astype(float), rng.poisson(3, 8192).astype(float)),
+    # The ends agree, and one all-or-nothing share splits the law into narrow peaks.
+    "two peaks": tuple(np.sort(SMOOTH[side]) + 1e3 * (np.arange(4000) > 1990 + 20 * side) for side in (0, 1)),
+}
+LEVELS = np.array([0.001, 0.01, 0.05, 0.25, 0.5, 0.75, 0.95, 0.99, 0.999])
+
+
+@pytest.mark.parametrize("misfit", MISFITS)
+@pytest.mark.parametrize(("process", "c"), [("cell-mean", 0.5), ("published", 2**-6)])
+def test_the_law_is_that_of_whole_paths_down_to_its_tails(misfit, process, c):
+    sampler = Process(make_grid(*MISFITS[misfit], process), c)
+    whole = sampler.risks(10_000, np.random.default_rng(1), pooled=False)
+    pooled = sampler.risks(50_000, np.random.default_rng(2))
+    assert stats.ks_2samp(pooled, whole).pvalue > 1e-3
+    for cut in np.quantile(np.concatenate([whole, pooled]), LEVELS):
+        counts = [np.bincount(risks <= cut, minlength=2) for risks in (whole, pooled)]
+        assert stats.fisher_exact(counts).pvalue > 1e-4
+
+
+@pytest.mark.parametrize("misfit", ["mild", "far too narrow", "two peaks"])
+def test_a_probability_is_as_precise_as_from_independent_paths(misfit):
+    sampler, generator = Process(make_grid(*MISFITS[misfit], "cell-mean"), 0.5), np.random.default_rng(3)
+    runs = np.array([sampler.risks(256, generator) for _ in range(200)])
+    levels = LEVELS[2:-2]
+    variance = (runs[..., None] <= np.quantile(runs, levels)).mean(axis=1).var(axis=0)
+    assert (variance / (levels * (1 - levels) / 256) < stats.chi2.isf(1e-4, 199) / 200).all()
+
+
+@pytest.mark.parametrize("size", [43, 4000])
+def test_several_values_of_c_at_once_each_keep_their_law(size):
+    grid = make_grid(MISFITS["mild"][0][:size], OWN, "cell-mean")
+    values = [0, 2**-6, 1, 4096]
+    together = Process(grid, values).risks(5000, np.random.default_rng(4))
+    np.testing.assert_allclose(together[0], MISFITS["mild"][0][:size].mean())
+    for c, risks in zip(values[1:], together[1:], strict=True):
+        alone = Process(grid, c).risks(5000, np.random.default_rng(5), pooled=False)
+        assert stats.ks_2samp(risks, alone).pvalue > 1e-3
