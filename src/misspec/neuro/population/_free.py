@@ -10,6 +10,7 @@ from scipy.special import expit, logit
 
 from misspec._checks import Floats
 from misspec._errors import InputError
+from misspec.laws import prior_of
 from misspec.neuro.population._network import IN_WHOLE_BINS, KINDS, PER_COMPONENT, Network, locate
 
 USUALLY_FREE = ("w", "tau_m", "c", "delta_u", "tau_s", "j_theta", "tau_theta")
@@ -51,9 +52,7 @@ class FreeParameters:
             if kind in IN_WHOLE_BINS:
                 raise InputError(f"{name} acts in whole bins and cannot be free. Fit once for each value, and compare.")
         self.priors = _priors(network, self.names, priors)
-        limits = [
-            _limits(name, kind, self.priors[name]) for name, (kind, _) in zip(self.names, self.places, strict=True)
-        ]
+        limits = [_limits(kind, self.priors[name]) for name, (kind, _) in zip(self.names, self.places, strict=True)]
         self._low, self._high = np.array(limits).T
         self._unit = np.array([_MILLIVOLTS.get(kind, 1.0) for kind, _ in self.places])
         self._above, self._below = np.isfinite(self._low), np.isfinite(self._high)
@@ -128,19 +127,14 @@ def _expand(network: Network, names: Iterable[str], option: str) -> list[str]:
 def _priors(network: Network, names: tuple[str, ...], given: Mapping[str, Any]) -> dict[str, Any]:
     if not isinstance(given, Mapping):
         raise InputError("priors must give a distribution by name or kind, as in {'w': scipy.stats.norm(0, 4)}.")
-    by_place = {name if name in KINDS else locate(network, name): prior for name, prior in given.items()}
-    for name, prior in given.items():
-        if prior is not None and not (hasattr(prior, "logpdf") and hasattr(prior, "support")):
-            raise InputError(
-                f"The prior of {name} is {prior!r}. Give a continuous SciPy distribution, such as "
-                "scipy.stats.norm(0, 4), or None for no prior."
-            )
+    by_place = {
+        name if name in KINDS else locate(network, name): None if prior is None else prior_of(name, prior)
+        for name, prior in given.items()
+    }
     places = {name: locate(network, name) for name in names}
     return {name: by_place.get(at, by_place.get(at[0], _DEFAULT_PRIORS[at[0]])) for name, at in places.items()}
 
 
-def _limits(name: str, kind: str, prior: Any) -> tuple[float, float]:
+def _limits(kind: str, prior: Any) -> tuple[float, float]:
     low, high = (-math.inf, math.inf) if prior is None else prior.support()
-    if not low < high:
-        raise InputError(f"The prior of {name} has no support. Check its arguments.")
     return max(float(low), KINDS[kind].low), min(float(high), KINDS[kind].high)

@@ -60,6 +60,10 @@ class LeastSquaresFit:
         return {}
 
     @property
+    def bounds(self) -> Mapping[str, tuple[float, float]]:
+        return {key: (self.result.params[key].min, self.result.params[key].max) for key in self.result.var_names}
+
+    @property
     def weighted(self) -> bool:
         return self.known_sigma is not None
 

@@ -10,6 +10,7 @@ from scipy import special
 from misspec._checks import Floats
 from misspec._errors import InputError, require
 from misspec._progress import progress
+from misspec.laws import cut_prior, prior_of
 from misspec.selection._candidate import Fittable
 
 LIVE_POINTS = 500
@@ -36,18 +37,14 @@ class Likelihood:
     def __init__(self, name: str, model: Fittable, data: Any, priors: Mapping[str, Any]) -> None:
         self.name, self.model, self.data = name, model, data
         self.keys = list(model.parameters)
-        self.priors = [priors[key] for key in self.keys]
         self.fitted = np.array([model.parameters[key] for key in self.keys], dtype=np.float64)
-        for key, prior in zip(self.keys, self.priors, strict=True):
-            try:
-                proper = hasattr(prior, "pdf") and np.isfinite(float(self._quantile(prior, 0.5)))
-            except (AttributeError, TypeError):
-                proper = False
-            if not proper:
-                raise InputError(
-                    f"Model {name!r}: the prior of {key!r} must be a frozen, continuous SciPy distribution of one "
-                    f"number, such as scipy.stats.uniform(0, 10), not {prior!r}."
-                )
+        bounds = getattr(model, "bounds", {})
+        try:
+            self.priors = [
+                cut_prior(key, prior_of(key, priors[key]), *bounds.get(key, (-np.inf, np.inf))) for key in self.keys
+            ]
+        except InputError as error:
+            raise InputError(f"Model {name!r}: {error}") from None
 
     def at(self, values: Floats) -> Fittable:
         return self.model.with_parameters(dict(zip(self.keys, values.tolist(), strict=True)))
