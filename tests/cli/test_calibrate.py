@@ -1,6 +1,6 @@
 from pathlib import Path
 
-from misspec.curves._replicate import Replicator
+from misspec.fitting import Replicator
 
 MODELS = Path(__file__).parents[1] / "fixtures/models-v1/models.toml"
 

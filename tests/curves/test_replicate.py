@@ -5,7 +5,8 @@ from scipy import stats
 
 from misspec import InputError
 from misspec.curves import Curve, Variation, fit
-from misspec.curves._replicate import Replicator
+from misspec.curves._fingerprint import fingerprint as digest
+from misspec.fitting import Replicator
 
 X = np.linspace(1, 10, 40)
 TABLE = pd.DataFrame({"x": X, "y": 2 * X + np.random.default_rng(0).standard_normal(40), "day": np.arange(40) // 5})
@@ -19,7 +20,7 @@ def fits():
 
 
 def replications(fits, count, **changes):
-    replicator = Replicator(fits.models, fits._design, Variation(**STILL | changes))
+    replicator = Replicator(fits.held_out, fits._design, Variation(**STILL | changes))
     return [replicator(np.random.default_rng(seed)) for seed in range(count)]
 
 
@@ -83,7 +84,7 @@ def test_every_noise_model_can_score_every_truth():
     noises = ("gaussian", "student-t", "poisson", "log-normal")
     models = {noise: Curve("a * x", y="y", start={"a": 1}, noise=noise) for noise in noises}
     counts = TABLE.assign(y=1 + np.random.default_rng(1).poisson(3 * X))
-    replicator = Replicator((fits := fit(models, counts, rng=0)).models, fits._design, Variation())
+    replicator = Replicator((fits := fit(models, counts, rng=0)).held_out, fits._design, Variation())
     for seed in range(12):
         one = replicator(np.random.default_rng(seed))
         assert all(np.isfinite(model.loss(one.reference)).all() for model in one.candidates.values())
@@ -92,7 +93,7 @@ def test_every_noise_model_can_score_every_truth():
 def test_the_fingerprint_follows_the_problem_and_not_the_seed():
     def fingerprint(models=MODELS, table=TABLE, variation=None, **options):
         fits = fit(models, table, **{"rng": 0} | options)
-        return Replicator(fits.models, fits._design, variation or Variation()).fingerprint()
+        return digest(fits.models, fits._design, variation or Variation())
 
     assert fingerprint(rng=1) == fingerprint(dict(reversed(MODELS.items()))) == fingerprint()
     others = [

@@ -57,7 +57,7 @@ def test_the_evidence_keeps_to_the_bounds_for_curves_and_lmfit(top):
     data, line = {"x": x, "y": y}, lmfit.Model(lambda x, a: a * x)
     curve = Curve("a * x", y="y", start={"a": -1}, bounds={"a": (None, top)}).fit(data, rng=0)
     result = line.fit(y, line.make_params(a={"value": -1, "max": top}), x=x)
-    for model, table, noise in ((curve, data, "sigma"), (result, None, "noise_sigma"))[top == 0 :]:
+    for model, table, noise in ((curve, data, "sigma"), (result, None, "noise_sigma")):
         priors = {"m": {"a": "normal(0, 2)", noise: "log-uniform(0.01, 10)"}}
         found = misspec.criteria({"m": model}, table, priors=priors, include=["log_evidence"], rng=0)
         assert found.table.log_evidence["m"] == pytest.approx(truth, abs=0.15)

@@ -153,7 +153,7 @@ def _formulas(
 ) -> dict[str, Any]:
     from misspec._jobs import cluster
     from misspec.curves._file import fit_fields, read_problem
-    from misspec.curves._fits import verdict
+    from misspec.curves._rivals import verdict
 
     if source.suffix.lower() == ".toml":
         fits = fit_fields(with_options(read_problem(source), options), source, seed)

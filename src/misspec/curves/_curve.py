@@ -1,16 +1,17 @@
 """A curve with its noise model, as its user states it."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import KW_ONLY, dataclass, field
-from typing import Any
+from dataclasses import KW_ONLY, MISSING, dataclass, field, fields, replace
+from typing import Any, Self
 
 import numpy as np
 
 from misspec._checks import Seed
 from misspec._errors import warn
-from misspec.curves._fit import Fit, fit_all_rows
-from misspec.curves._model import Model
-from misspec.curves._rows import Table, as_frame
+from misspec.curves._build import build
+from misspec.curves._fit import Fit
+from misspec.fitting import Model, Table, as_frame, estimate
+from misspec.laws import Law
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,20 +52,35 @@ class Curve:
     start: Mapping[str, float] = field(default_factory=dict)
     bounds: Mapping[str, tuple[float | None, float | None]] = field(default_factory=dict)
     constants: Mapping[str, float] = field(default_factory=dict)
-    noise: str = "gaussian"
+    noise: str | Law = "gaussian"
     sigma: float | str | Callable[..., Any] | None = None
     df: float = 4.0
     prior: Mapping[str, Any] = field(default_factory=dict)
     _model: Model = field(init=False, repr=False)
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "_model", Model(self))
+        object.__setattr__(self, "_model", build(self, None))
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """The arguments that differ from their defaults."""
+        given = {}
+        for setting in fields(self):
+            default = setting.default if setting.default_factory is MISSING else setting.default_factory()
+            if setting.init and not np.array_equal(value := getattr(self, setting.name), default):  # type: ignore[arg-type]
+                given[setting.name] = value
+        return given
+
+    def replace(self, **settings: Any) -> Self:
+        """The same curve with these arguments in place of its own."""
+        return replace(self, **settings)
 
     def fit(self, data: Table, *, restarts: int = 16, rng: Seed = None) -> Fit:
         """Maximise the likelihood of ``data``, a DataFrame or a dict of columns.
 
         ``restarts`` short fits from around ``start`` look for a better optimum; with 0, nothing is drawn.
         """
-        found = fit_all_rows(self, as_frame(data), restarts, np.random.default_rng(rng))
+        table = as_frame(data)
+        found = Fit(self, estimate(build(self, table), table, restarts=restarts, rng=np.random.default_rng(rng)))
         warn(found.warnings)
         return found

@@ -11,13 +11,12 @@ from misspec._checks import Seed, integer
 from misspec._errors import InputError
 from misspec._files import PathLike, read_toml, validated
 from misspec.curves._curve import Curve
-from misspec.curves._fits import Defaults, Fits, fit
-from misspec.curves._replicate import Variation
-from misspec.curves._rows import about
+from misspec.curves._rivals import Defaults, Fits, fit
 from misspec.curves.formulas import Formula, suggestion
 from misspec.data import read_table
 from misspec.data.tables import folded
 from misspec.emd._process import checked_c
+from misspec.fitting import Variation, about
 from misspec.selection.verdict import checked_threshold
 
 _NOISE_SPELLINGS = {
@@ -187,7 +186,7 @@ def _curves(problem: _Problem) -> dict[str, Curve]:
     for name, own in problem.models.items():
         with about(f"Model {name!r}"):
             curves[name] = _curve(problem, own)
-    parameters = {name for curve in curves.values() for name in curve._model.all_names}
+    parameters = {name for curve in curves.values() for name in curve._model.names}
     for setting in _SHARED_BY_NAME:
         for name in getattr(problem, setting).keys() - parameters:
             raise InputError(f"{setting} names {name!r}, which is no model's parameter.{suggestion(name, parameters)}")
@@ -222,8 +221,7 @@ def _curve(problem: _Problem, own: _Model) -> Curve:
     for name in own.constants.keys() - names:
         raise InputError(f"constants names {name!r}, which the model does not use.{suggestion(name, names)}")
     shared = {
-        setting: {k: v for k, v in getattr(problem, setting).items() if k in curve._model.all_names}
-        | getattr(own, setting)
+        setting: {k: v for k, v in getattr(problem, setting).items() if k in curve._model.names} | getattr(own, setting)
         for setting in ("bounds", "prior")
     }
     return replace(curve, **shared)

@@ -9,7 +9,6 @@ from matplotlib.figure import Figure
 from misspec._checks import Floats
 from misspec._errors import InputError
 from misspec.curves import Fit, Fits
-from misspec.curves._fits import x_values
 from misspec.data.tables import find_column, finite_column
 from misspec.plot._style import GREY, label, line, new_figure
 
@@ -33,13 +32,13 @@ def fits(result: Fits) -> Figure:
     top = grid[0, 0]
     top.set_subplotspec(top.get_gridspec()[0, :])
 
-    x, y = x_values(result.data, result.x), finite_column(result.data, result.y)
+    x, y = result._design.along(result.data), finite_column(result.data, result.y)
     x_label = "row" if result.x is None else label(result.x)
     dots: dict[str, Any] = {"marker": "o", "linestyle": "", "markeredgewidth": 0, "rasterized": x.size > 2_000}
     dots |= {"markersize": 4 if x.size <= 200 else 2, "alpha": 1 if x.size <= 1_000 else 0.5}
     tested = result.data is not result.training
     if tested:
-        seen = x_values(result.training, result.x), finite_column(result.training, result.y)
+        seen = result._design.along(result.training), finite_column(result.training, result.y)
         top.plot(*seen, color="#c4c4c4", label="fitted rows", **dots)
     top.plot(x, y, color=GREY, label="test rows" if tested else "data", **dots)
     every_x, every_y = (np.concatenate([p.get_data()[side] for p in top.lines]) for side in (0, 1))
@@ -66,22 +65,22 @@ def fits(result: Fits) -> Figure:
 
 
 def residuals(result: Fits, name: str) -> Floats:
-    held_out = result.held_out[name]
-    return held_out.model.noise.residual(finite_column(result.data, result.y), held_out.mean, held_out.sigma)
+    return result.held_out[name].residuals(result.data)
 
 
 def _draw_curve(axes: Axes, result: Fits, fit: Fit, smooth: Floats, style: dict[str, Any]) -> None:
-    model = fit.curve._model
-    inputs = [name for name in model.inputs if name in model.mean.names]
-    if all(find_column(result.training, name) == result.x for name in inputs):
-        # The columns that only sigma needs take any value.
-        with np.errstate(all="ignore"):
-            mean = fit._moments(dict.fromkeys(model.inputs, smooth))[0]
+    found = fit._estimate
+    model, inputs = found.model, [name for name in found.model.inputs if name in found.model.predictor.names]
+    along_x = not model.levels and all(find_column(result.training, name) == result.x for name in inputs)
+    with np.errstate(all="ignore"):
+        if along_x := along_x and model.row_wise(found.rows, found.values):
+            mean = model.predictor(model.symbols(dict.fromkeys(inputs, smooth), found.values))
+    if along_x:
         axes.plot(smooth, np.broadcast_to(mean, smooth.shape), linewidth=1.6, **style)
     else:
         # A function of several columns is no single line along x.
         marks: dict[str, Any] = style | {"linestyle": "", "marker": "+", "markersize": 5}
-        axes.plot(x_values(result.data, result.x), fit.predict(result.data), **marks)
+        axes.plot(result._design.along(result.data), fit.predict(result.data), **marks)
 
 
 def _wants_log(values: Floats) -> bool:

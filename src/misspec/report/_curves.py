@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from misspec.curves import Fit, Fits
-from misspec.curves._fit import with_error
+from misspec.fitting import with_error
 from misspec.plot._curves import MOST_PANELS, fits, residuals
 from misspec.report._page import Page, Picture, Section
 
@@ -12,7 +12,7 @@ from misspec.report._page import Page, Picture, Section
 def page(result: Fits) -> Page:
     models = pd.DataFrame(
         {
-            "formula": {name: fit.curve._model.mean.text for name, fit in result.models.items()},
+            "formula": {name: fit._estimate.model.predictor.text for name, fit in result.models.items()},
             "noise": {name: _noise(fit) for name, fit in result.models.items()},
             "rms residual": {name: np.sqrt(np.mean(residuals(result, name) ** 2)) for name in result.models},
             "converged": {name: "yes" if row["converged"] else "no" for name, row in result.to_dict().items()},
@@ -29,7 +29,7 @@ def page(result: Fits) -> Page:
     if len(result.models) > MOST_PANELS:
         caption += f" Only the {MOST_PANELS} models with the lowest mean loss are drawn."
     blocks: list[str | pd.DataFrame | Picture] = [
-        result._scoring,
+        result._design.scoring,
         Picture(fits(result), caption),
         models,
         "The rms residual is in widths of the noise. Far above 1, a model misses the data, and its standard errors "
@@ -42,10 +42,6 @@ def page(result: Fits) -> Page:
 
 
 def _noise(fit: Fit) -> str:
-    curve, model = fit.curve, fit.curve._model
-    name = f"student-t ({curve.df:g} df)" if curve.noise == "student-t" else curve.noise
-    return (
-        name
-        if not model.noise.has_sigma
-        else f"{name}, σ {'fitted' if model.sigma is None else f'= {model.sigma.text}'}"
-    )
+    model = fit._estimate.model
+    stated = [f"{name} = {argument.text}" for name, argument in model.arguments.items()]
+    return ", ".join([model.law.name, *stated, *(f"{name} fitted" for name in model.fitted)])

@@ -64,6 +64,8 @@ class Formula(Expression):
 class Function:
     """A Python function whose arguments are named as a formula's variables are."""
 
+    row_wise = None
+
     def __init__(self, function: Callable[..., Any], what: str, declared: Collection[str]) -> None:
         try:
             arguments = inspect.signature(function).parameters.values()

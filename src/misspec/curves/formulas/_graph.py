@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 
 from misspec._errors import InputError
 from misspec.curves.formulas._operations import FUNCTIONS, SYNONYMS
-from misspec.curves.formulas._syntax import MAX_DEPTH, Source, Word, suggestion
+from misspec.curves.formulas._syntax import MAX_DEPTH, Source, Word
+from misspec.fitting import suggestion
 
 MAX_OPERATIONS = 50_000
 

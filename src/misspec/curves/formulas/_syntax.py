@@ -1,9 +1,7 @@
 """The text of a formula, read into a tree of placeholders so that `lambda` or `Time (s)` can be a name."""
 
 import ast
-import difflib
 import re
-from collections.abc import Collection
 from itertools import accumulate
 from typing import NamedTuple, NoReturn
 
@@ -34,13 +32,6 @@ _REMEDIES = {
     "&": "Multiply conditions, as in (x > 1) * (sex == 'F')",
     "|": "Write max of two conditions, as in max(x > 1, sex == 'F')",
 }
-
-
-def suggestion(name: str, known: Collection[str]) -> str:
-    """A sentence that offers the nearest of ``known``, if one is near."""
-    folded = {other.casefold(): other for other in known}
-    near = difflib.get_close_matches(name.casefold(), folded, n=1)
-    return f" Did you mean {folded[near[0]]!r}?" if near else ""
 
 
 class Word(NamedTuple):

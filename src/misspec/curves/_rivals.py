@@ -1,31 +1,37 @@
 """Rival curves fitted to one table, ready for the verdict."""
 
 import textwrap
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
 import misspec.selection
-from misspec._checks import Floats, Seed, integer, one_of
+from misspec._checks import Seed
 from misspec._errors import InputError, warn
 from misspec._progress import printable, progress
+from misspec.curves._build import build
 from misspec.curves._curve import Curve
-from misspec.curves._fit import Fit, fit_all_rows
-from misspec.curves._held_out import SPLITS, Folds, HeldOut, hold_out, make_folds
-from misspec.curves._noise import Poisson
-from misspec.curves._replicate import Design, Replicator, Variation
-from misspec.curves._rows import Table, about, as_frame, place
-from misspec.data.tables import find_column, finite_column, label_column
+from misspec.curves._fingerprint import fingerprint
+from misspec.curves._fit import Fit
+from misspec.fitting import (
+    Design,
+    HeldOut,
+    Replicator,
+    Table,
+    Variation,
+    about,
+    as_frame,
+    design_for,
+    rivalry_doubts,
+)
 from misspec.selection import MAX_MODELS, by_name, child_seed, draw_entropy
 
 if TYPE_CHECKING:
     from misspec.selection import Calibration, Comparison, Criteria
-
-MAX_FOLDS = 1_000
 
 
 @dataclass(frozen=True)
@@ -67,7 +73,6 @@ class Fits:
     x: str | None
     y: str
     warnings: tuple[str, ...]
-    _scoring: str = field(kw_only=True)
     _design: Design = field(kw_only=True)
     _defaults: Defaults = field(kw_only=True, default=Defaults())
 
@@ -93,18 +98,18 @@ class Fits:
 
         ``variation`` and ``options`` come before the file's ``[calibration]`` table.
         """
-        replicator = Replicator(by_name(self.models), self._design, variation or self._defaults.variation)
+        variation = variation or self._defaults.variation
+        replicator = Replicator(by_name(self.held_out), self._design, variation)
         shared = {key: value for key, value in self._defaults.compare.items() if key in ("threshold", "process")}
         options = shared | dict(self._defaults.calibrate) | options
-        options["fingerprint"] = f"{replicator.fingerprint()}{options.get('fingerprint', '')}"
+        options["fingerprint"] = f"{fingerprint(self.models, self._design, variation)}{options.get('fingerprint', '')}"
         return misspec.selection.calibrate({"replications": replicator}, rng=rng, **options)
 
     def criteria(self, *, rng: Seed = None, **options: Any) -> "Criteria":
         """The classical criteria of `misspec.criteria`, to which ``options`` go."""
-        columns: dict[str, Floats] = {}
+        columns: dict[str, Any] = {}
         for fitted in self.models.values():
-            rows = fitted.curve._model.rows(self.training)
-            columns |= {**rows.inputs, fitted.curve.y: rows.y}
+            columns |= fitted._estimate.model.plain_columns(self.training)
         held_out = {name: np.asarray(model.loss(self.data)) for name, model in self.held_out.items()}
         return misspec.criteria(self.models, columns, held_out=held_out, rng=rng, **options)
 
@@ -112,11 +117,13 @@ class Fits:
         """Plain values, as ``misspec compare --json`` prints them under ``"fits"``."""
         return {
             name: {
-                "formula": fitted.curve._model.mean.text,
-                "noise": fitted.curve.noise,
+                "formula": fitted._estimate.model.predictor.text,
+                "noise": fitted._estimate.model.law.name,
                 "parameters": dict(fitted.parameters),
                 "errors": dict(fitted.errors),
-                "converged": fitted.converged and bool(self.held_out[name].converged.all()),
+                "converged": fitted.converged and bool(self.held_out[name].scores.converged.all()),
+                "log_likelihood": fitted.log_likelihood,
+                "n_parameters": fitted.n_parameters,
             }
             for name, fitted in self.models.items()
         }
@@ -130,9 +137,38 @@ class Fits:
             line = f"{name:{width}}  {values}{'' if fitted.converged else ' (did not converge)'}"
             wrapped = textwrap.fill(line, 100, initial_indent="  ", subsequent_indent=" " * (width + 4))
             lines.append(wrapped.replace("\xa0", " "))
-        return printable("\n".join([*lines, self._scoring]))
+        return printable("\n".join([*lines, self._design.scoring]))
 
     __repr__ = __str__
+
+    def _with_models(self, curves: Mapping[str, Curve], rng: Seed, *, like: str | None = None) -> Self:
+        """These fits and those of ``curves``, on the same folds. With ``like``, they start from that model's values."""
+        design, entropy = self._design, draw_entropy(rng)
+        warm = None if like is None else self.models[like].parameters
+        models, held_out = dict(self.models), dict(self.held_out)
+        with progress("Fitting", len(curves)) as advance:
+            for name, curve in curves.items():
+                with about(f"Model {name!r}"):
+                    model, child = build(curve, self.training), np.random.default_rng(child_seed(entropy, name))
+                    held_out[name] = design.fit_and_score(model, child, warm)
+                    models[name] = Fit(curve, held_out[name].estimate)
+                advance()
+        doubts = dict.fromkeys([*self.warnings, *rivalry_doubts(held_out)])
+        return replace(self, models=models, held_out=held_out, warnings=tuple(doubts))
+
+    def _only(self, names: Collection[str]) -> Self:
+        others = tuple(f"Model {name!r}" for name in self.models if name not in names)
+        return replace(
+            self,
+            models={name: self.models[name] for name in names},
+            held_out={name: self.held_out[name] for name in names},
+            warnings=tuple(doubt for doubt in self.warnings if not doubt.startswith(others)),
+        )
+
+    def _refit(self, data: Table, rng: Seed) -> "Fits":
+        """The same curves and settings on another table, with no test table. Doubts are kept, and not raised."""
+        curves = {name: fitted.curve for name, fitted in self.models.items()}
+        return replace(_fit_quietly(curves, data, None, rng, **self._design.options), _defaults=self._defaults)
 
 
 def fit(
@@ -170,66 +206,21 @@ def fit(
     restarts
         As in `Curve.fit`.
     """
-    curves, table = _checked_models(models), as_frame(data).copy()
-    scored = table if test is None else as_frame(test).copy()
-    n_folds, split = integer(folds, "folds", minimum=2, maximum=MAX_FOLDS), one_of(split, "split", SPLITS)
-    outcomes = {find_column(table, curve.y) for curve in curves.values()}
-    if len(outcomes) > 1:
-        raise InputError(
-            f"Rival models must describe the same column, but y is {' and '.join(map(repr, sorted(outcomes)))}."
-        )
-    rows, inputs = {}, set[str]()
+    options = {"folds": folds, "split": split, "groups": groups, "x": x, "restarts": restarts}
+    fits = _fit_quietly(_checked_models(models), data, test, rng, **options)
+    # The reader has already warned of its own doubts.
+    warn(doubt for doubt in fits.warnings if doubt not in fits._design.warnings)
+    return fits
+
+
+def _fit_quietly(curves: Mapping[str, Curve], data: Table, test: Table | None, rng: Seed, **options: Any) -> Fits:
+    table, models = as_frame(data).copy(), {}
     for name, curve in curves.items():
         with about(f"Model {name!r}"):
-            inputs.update(curve._model.columns(table).values())
-            rows[name] = curve._model.rows(table)
-            if test is not None:
-                rows[name] = rows[name].followed_by(curve._model.rows(scored))
-
-    # The models' names ignore units, so they alone would take a test table in mV for one in V.
-    for column in sorted(inputs | outcomes, key=str):
-        find_column(scored, column)
-
-    if x is None:
-        shaping = {find_column(table, n) for c in curves.values() for n in c._model.inputs if n in c._model.mean.names}
-        x = max((c for c in table.columns if c in (shaping or inputs)), key=lambda c: table[c].nunique(), default=None)
-    else:
-        x = find_column(table, x)
-    if groups is not None and not isinstance(groups, str):
-        raise InputError(f"groups must be the name of a column, not a {type(groups).__name__}.")
-    labels = None if groups is None else label_column(scored, groups)
-    if test is None:
-        along = x_values(table, x)
-        plan = make_folds(along, labels, n_folds, split)
-        manner = "interleaved folds" if split == "interleaved" else "blocks"
-        whole = "" if groups is None else f" of whole {find_column(table, groups)} groups"
-        scoring = f"Each row is scored by a fit that did not see it ({plan.fold.max() + 1} {manner}{whole})."
-    else:
-        along = np.concatenate([x_values(table, x), x_values(scored, x)])
-        plan = Folds(np.repeat([-1, 0], [len(table), len(scored)]))
-        scoring = f"These fits score the {len(scored):,} rows of {scored.attrs.get('source', 'the test table')}."
-
-    entropy, fitted, held_out = draw_entropy(rng), {}, {}
-    fewest = int(plan.training.sum(axis=1).min())
-    with progress("Fitting", len(curves)) as advance:
-        for name, curve in curves.items():
-            with about(f"Model {name!r}"):
-                model = curve._model
-                if fewest < len(model.all_names):
-                    raise InputError(
-                        f"A fit sees only {fewest} of the {len(table)} rows, too few for {len(model.all_names)} "
-                        f"parameters {model.all_names}. Add rows or folds, or simplify the model."
-                    )
-                fitted[name] = fit_all_rows(curve, table, restarts, np.random.default_rng(child_seed(entropy, name)))
-                best = fitted[name]._vector()
-                held_out[name] = hold_out(model, rows[name], plan, model.start if test is None else best, best)
-                _check_scores(held_out[name], rows[name].y[plan.scored], scored)
-            advance()
-    # The reader has already warned of its own doubts.
-    read = dict.fromkeys([*table.attrs.get("warnings", ()), *scored.attrs.get("warnings", ())])
-    doubts = (*read, *warn(_doubts(fitted, held_out)))
-    design = Design(rows, plan, along, labels)
-    return Fits(fitted, held_out, scored, table, labels, x, outcomes.pop(), doubts, _scoring=scoring, _design=design)
+            models[name] = build(curve, table)
+    design = design_for(models, table, None if test is None else as_frame(test).copy(), **options)
+    empty = Fits({}, {}, design.scored, table, design.labels, design.x, design.y, design.warnings, _design=design)
+    return empty._with_models(curves, rng)
 
 
 def verdict(
@@ -251,10 +242,6 @@ def verdict(
     return replace(comparison, warnings=(*comparison.warnings, *warn(doubts))), calibration
 
 
-def x_values(table: pd.DataFrame, x: str | None) -> Floats:
-    return np.arange(1.0, len(table) + 1) if x is None else finite_column(table, x)
-
-
 def _checked_models(models: Mapping[str, Curve]) -> dict[str, Curve]:
     if not isinstance(models, Mapping) or not 1 <= len(models) <= MAX_MODELS:
         raise InputError(f'Give from 1 to {MAX_MODELS:,} models as a dict by name, as in {{"line": Curve(...)}}.')
@@ -262,31 +249,3 @@ def _checked_models(models: Mapping[str, Curve]) -> dict[str, Curve]:
         if not isinstance(name, str) or not isinstance(curve, Curve):
             raise InputError(f"Model {name!r} is a {type(curve).__name__}. Expected a Curve, with text as its name.")
     return dict(models)
-
-
-@np.errstate(all="ignore")
-def _check_scores(held_out: HeldOut, y: Floats, table: pd.DataFrame) -> None:
-    if fault := held_out.model.impossible(y, held_out.mean, held_out.sigma):
-        raise InputError(
-            f"Fitted without {place(table, fault[0])}, it cannot score that row: {fault[1]}. "
-            "Set bounds that rule this out, or choose another formula or noise model."
-        )
-
-
-def _doubts(fitted: Mapping[str, Fit], held_out: Mapping[str, HeldOut]) -> Iterator[str]:
-    for name, found in fitted.items():
-        yield from (f"Model {name!r}: {doubt}" for doubt in found.warnings)
-        converged = held_out[name].converged
-        if found.converged and not converged.all():
-            yield (
-                f"Model {name!r}: {(~converged).sum()} of the {converged.size} fits that hold rows out did not "
-                "converge, so it may look worse than it is. Try other starting values, or bounds."
-            )
-    counting = {name for name, found in fitted.items() if isinstance(found.curve._model.noise, Poisson)}
-    for name in sorted(fitted.keys() - counting) if counting else ():
-        scores = held_out[name]
-        if np.min(scores.model.noise.width(scores.mean, scores.sigma)) < 0.5:
-            yield (
-                f"Model {name!r}: its noise is in places narrower than half a count, where its density is no match for "
-                "a Poisson probability and flatters it. Give all models Poisson noise, or none."
-            )

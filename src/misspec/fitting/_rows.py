@@ -1,7 +1,7 @@
-"""The numbers that a curve takes from a table."""
+"""The numbers and labels that a model takes from a table."""
 
-from collections.abc import Collection, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Collection, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Self, TypeAlias
 
@@ -10,25 +10,23 @@ import pandas as pd
 
 from misspec._checks import Floats
 from misspec._errors import InputError
-from misspec.curves.formulas import suggestion
-from misspec.data.tables import describe_columns, find_column, finite_column, match_column, source_of
+from misspec.data.tables import describe_columns, find_column, finite_column, label_column, match_column, source_of
+from misspec.fitting._words import suggestion
 
 Table: TypeAlias = pd.DataFrame | Mapping[str, Any]
+# Columns of float64, or of text.
+Inputs: TypeAlias = Mapping[str, Any]
 
 
 @dataclass(frozen=True, eq=False)
 class Rows:
-    """``inputs`` by the names that the curve uses, and the outcomes."""
+    """``inputs`` by the names that the model uses, and the outcomes."""
 
-    inputs: Mapping[str, Floats]
+    inputs: Inputs
     y: Floats
 
     def take(self, positions: Any) -> Self:
         return type(self)({name: column[positions] for name, column in self.inputs.items()}, self.y[positions])
-
-    def followed_by(self, other: Self) -> Self:
-        inputs = {name: np.concatenate([column, other.inputs[name]]) for name, column in self.inputs.items()}
-        return type(self)(inputs, np.concatenate([self.y, other.y]))
 
 
 def as_frame(data: Table) -> pd.DataFrame:
@@ -80,23 +78,34 @@ def input_columns(table: pd.DataFrame, names: Collection[str], y: str, parameter
     return columns
 
 
-def read_columns(data: Table, names: Collection[str], y: str, *, with_y: bool) -> dict[str, Floats]:
-    """The named columns, and ``y`` if asked, as finite vectors of one length."""
-    wanted = [*names, y] if with_y else list(names)
+def read_columns(
+    data: Table, numbers: Collection[str], labels: Collection[str], y: str, *, with_y: bool
+) -> dict[str, Any]:
+    """The named columns, and ``y`` if asked, as vectors of one length: finite ``numbers``, and ``labels`` as text."""
+    wanted = [*numbers, y] if with_y else list(numbers)
     if isinstance(data, Mapping):
         # Samplers ask for the loss of a dict of arrays tens of thousands of times; a DataFrame would slow them tenfold.
         with suppress(KeyError):
-            columns = {name: data[name] for name in wanted}
-            if all(_is_clean(column) for column in columns.values()) and len(set(map(len, columns.values()))) == 1:
-                return {name: column.astype(np.float64, copy=False) for name, column in columns.items()}
+            values, texts = {name: data[name] for name in wanted}, {name: data[name] for name in labels}
+            clean = all(_is_vector(column, "fiu") and np.isfinite(column).all() for column in values.values())
+            clean = clean and all(_is_vector(column, "U") for column in texts.values())
+            if clean and len(set(map(len, (values | texts).values()))) == 1:
+                return texts | {name: column.astype(np.float64, copy=False) for name, column in values.items()}
     table = as_frame(data)
-    spelt = input_columns(table, names, y, ()) | ({y: find_column(table, y)} if with_y else {})
-    return {name: finite_column(table, column) for name, column in spelt.items()}
+    spelt = input_columns(table, [*numbers, *labels], y, ()) | ({y: find_column(table, y)} if with_y else {})
+    return {name: (read_labels if name in labels else finite_column)(table, column) for name, column in spelt.items()}
 
 
-def _is_clean(column: object) -> bool:
-    is_vector = type(column) is np.ndarray and column.dtype.kind in "fiu" and column.ndim == 1 and column.size > 0
-    return is_vector and bool(np.isfinite(column).all())  # type: ignore[call-overload]
+def read_labels(table: pd.DataFrame, name: str) -> Any:
+    """A column as text. Whole numbers have no decimals, however they are stored."""
+    labels = label_column(table, name)
+    if labels.dtype.kind == "f":
+        return np.array([repr(value).removesuffix(".0") for value in labels.tolist()])
+    return labels.astype(str)
+
+
+def _is_vector(column: object, kinds: str) -> bool:
+    return type(column) is np.ndarray and column.dtype.kind in kinds and column.ndim == 1 and column.size > 0
 
 
 def with_outcomes(data: Table, y: str, outcomes: Floats) -> Table:
@@ -105,18 +114,3 @@ def with_outcomes(data: Table, y: str, outcomes: Floats) -> Table:
     changed = data.copy() if isinstance(data, pd.DataFrame) else dict(data)
     changed[column] = outcomes
     return changed
-
-
-def place(table: pd.DataFrame, position: int) -> str:
-    """A row as its user knows it: by its line in the file, or by its label."""
-    row = f"{'line' if table.index.name == 'line' else 'row'} {table.index[position]}"
-    return f"{row} of {table.attrs['source']}" if "source" in table.attrs else row
-
-
-@contextmanager
-def about(subject: object) -> Iterator[None]:
-    """Put ``subject``, unless it is None, before the message of any `InputError`."""
-    try:
-        yield
-    except InputError as error:
-        raise InputError(str(error) if subject is None else f"{subject}: {error}") from None

@@ -4,81 +4,17 @@ The folds and restarts of one curve share each call of its formula, so ten small
 Axes: fits first, then parameters or trial steps, then observations. The caller silences NumPy's warnings.
 """
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from typing import NamedTuple, TypeAlias
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from misspec._checks import Floats
-from misspec.curves._noise import Noise
-
-Mask: TypeAlias = NDArray[np.bool_]
+from misspec.fitting.optimiser._problem import Mask, Optima
+from misspec.fitting.optimiser._surface import Arguments, Surface, picked
 
 _DAMPING_FACTORS = np.array([1e-4, 1e-2, 0.2, 1.0, 10.0, 1e3])
 _PLAIN_STEPS = 4
-_ELEMENTS_AT_ONCE = 1_000_000
-
-
-@dataclass(frozen=True, eq=False)
-class Likelihood:
-    """One curve on one table.
-
-    Attributes
-    ----------
-    moments
-        Maps parameters (fits, k) to the mean and sigma, which broadcast to (fits, n).
-    sigma_varies
-        Whether sigma depends on the parameters.
-    sigma_bounds
-        Given when sigma is one unknown number. It is then set to its best value at every step, and is not among the k.
-    """
-
-    moments: Callable[[Floats], tuple[Floats, Floats]]
-    y: Floats
-    noise: Noise
-    lower: Floats
-    upper: Floats
-    sigma_varies: bool
-    sigma_bounds: tuple[float, float] | None
-
-    def evaluate(self, points: Floats, used: Mask) -> tuple[Floats, Floats, Floats]:
-        """The total loss (fits, m), mean and sigma (fits, m, n) at ``points`` (fits, m, k), on the ``used`` rows."""
-        mean, sigma = self.at(points)
-        used = used[:, None]
-        if self.sigma_bounds is not None:
-            best = self.noise.best_factor(self.noise.residual(self.y, mean, sigma), used)
-            sigma = np.broadcast_to(np.clip(best, *self.sigma_bounds), mean.shape)
-        total = np.where(used, self.noise.loss(self.y, mean, sigma), 0.0).sum(axis=-1)
-        return np.where(np.isfinite(total), total, np.inf), mean, sigma
-
-    def each(self, values: Floats, used: Mask) -> Iterator[tuple[Floats, Floats, Floats]]:
-        """The total loss, mean and sigma of each fit in turn, with bounded memory."""
-        size = max(1, _ELEMENTS_AT_ONCE // self.y.size)
-        for first in range(0, len(values), size):
-            parts = self.evaluate(values[first : first + size, None], used[first : first + size])
-            yield from zip(*(part[:, 0] for part in parts), strict=True)
-
-    def totals(self, values: Floats, used: Mask) -> Floats:
-        return np.array([total for total, _, _ in self.each(values, used)])
-
-    def at(self, points: Floats) -> tuple[Floats, Floats]:
-        fits, m, k = points.shape
-        mean, sigma = (
-            np.broadcast_to(moment, (fits * m, self.y.size)).reshape(fits, m, -1)
-            for moment in self.moments(points.reshape(fits * m, k))
-        )
-        return mean, sigma
-
-
-class Optima(NamedTuple):
-    """``total`` is the summed loss, infinite where no start was possible; ``blur`` is its rounding error."""
-
-    values: Floats
-    total: Floats
-    converged: Mask
-    blur: Floats
 
 
 class _Slopes(NamedTuple):
@@ -90,31 +26,28 @@ class _Slopes(NamedTuple):
     next_spacing: Floats
 
 
-def descend(likelihood: Likelihood, starts: Floats, used: Mask, *, tolerance: float, max_steps: int) -> Optima:
-    """Minimise the loss from each of ``starts`` (fits, k) on its ``used`` rows (fits, n).
+def descend(likelihood: Surface, starts: Floats, *, tolerance: float, max_steps: int) -> Optima:
+    """Minimise the loss from each of ``starts`` (fits, k) on its own rows and outcomes.
 
     A fit has converged when a full step promises less than ``tolerance`` nats, times its mean squared residual
     if that is above 1: the data place a model that misses them no more finely than that.
     """
-    size = max(1, _ELEMENTS_AT_ONCE // (likelihood.y.size * 2 * (starts.shape[1] + len(_DAMPING_FACTORS))))
-    parts = [
-        _descend(likelihood, starts[first : first + size], used[first : first + size], tolerance, max_steps)
-        for first in range(0, len(starts), size)
-    ]
+    batches = likelihood.parts(len(starts), 2 * (starts.shape[1] + len(_DAMPING_FACTORS)))
+    parts = [_descend(some, starts[part], tolerance, max_steps) for part, some in batches]
     return Optima(*map(np.concatenate, zip(*parts, strict=True)))
 
 
-def _descend(likelihood: Likelihood, starts: Floats, all_used: Mask, tolerance: float, max_steps: int) -> Optima:
-    total, mean, sigma = (part[:, 0] for part in likelihood.evaluate(starts[:, None], all_used))
+def _descend(likelihood: Surface, starts: Floats, tolerance: float, max_steps: int) -> Optima:
+    totals, at = likelihood.evaluate(starts[:, None])
+    total = totals[:, 0]
     found = Optima(starts.copy(), total, np.isfinite(total) & (starts.shape[1] == 0), np.zeros(len(starts)))
     active = np.flatnonzero(np.isfinite(total) & ~found.converged)
-    mean, sigma, spacing = mean[active], sigma[active], _first_spacing(starts[active])
+    likelihood, at, spacing = likelihood.select(active), picked(at, active), _first_spacing(starts[active])
     damping = np.full(active.size, 1e-3)
     for iteration in range(max_steps):
         if not active.size:
             break
-        values, used = found.values[active], all_used[active]
-        local = _Local(likelihood, used, mean, sigma)
+        values, local = found.values[active], _Local(likelihood, at)
         jacobian, cutoff, blur, spacing = local.slopes(values, spacing, first=iteration == 0)
         target = local.target
         downhill = (jacobian @ target[..., None])[..., 0]
@@ -123,7 +56,7 @@ def _descend(likelihood: Likelihood, starts: Floats, all_used: Mask, tolerance: 
         pull = np.where(strengths > 0, (rows @ target[..., None])[..., 0], 0.0)
         promise = 0.5 * (pull**2).sum(axis=-1)
         found.blur[active] = blur
-        misfit = np.maximum(np.vecdot(target, target) / used.sum(axis=1), 1)
+        misfit = np.maximum(np.vecdot(target, target) / likelihood.mask.sum(axis=(1, 2)), 1)
         done = promise <= tolerance * misfit + blur
         if done.all():
             found.converged[active] = True
@@ -146,14 +79,15 @@ def _descend(likelihood: Likelihood, starts: Floats, all_used: Mask, tolerance: 
             steps = np.concatenate([steps, alone], axis=1)
             dampings = np.hstack([dampings, damping[:, None] * np.ones(values.shape[1])])
         trials = np.clip(values[:, None] + steps, likelihood.lower, likelihood.upper)
-        totals, means, sigmas = likelihood.evaluate(trials, used)
+        totals, tried = likelihood.evaluate(trials)
         best = totals.argmin(axis=1)
         chosen = np.arange(active.size), best
         better = totals[chosen] < found.total[active]
         found.values[active[better]] = trials[chosen][better]
         found.total[active[better]] = totals[chosen][better]
-        mean = np.where(better[:, None], means[chosen], mean)
-        sigma = np.where(better[:, None], sigmas[chosen], sigma)
+        for name, value in picked(tried, (chosen[0][:, None], best[:, None])).items():
+            if np.ndim(value) == 3:
+                at[name] = np.where(better[:, None, None], value, at[name])
         damping = np.maximum(np.where(better, dampings[chosen], 1e6 * damping), 1e-26)
 
         # Where no step helps, as at a kink, a promise far below one standard error's half nat is good enough.
@@ -162,17 +96,19 @@ def _descend(likelihood: Likelihood, starts: Floats, all_used: Mask, tolerance: 
             (stuck | (iteration == max_steps - 1)) & (promise <= 1e-3 * misfit + 100 * blur)
         )
         going = ~(done | stuck)
-        active, mean, sigma, spacing, damping = (part[going] for part in (active, mean, sigma, spacing, damping))
+        if not going.all():
+            active, spacing, damping = active[going], spacing[going], damping[going]
+            likelihood, at = likelihood.select(going), picked(at, going)
     return found
 
 
-def covariance(likelihood: Likelihood, values: Floats, free: Mask) -> Floats:
+def covariance(likelihood: Surface, values: Floats, free: Mask) -> Floats:
     """The inverse of Fisher's information about the ``free`` parameters; NaN for those that it does not determine."""
     if not values.size:
         return np.empty((0, 0))
-    point, used = values[None], np.ones((1, likelihood.y.size), dtype=bool)
-    total, mean, sigma = (part[:, 0] for part in likelihood.evaluate(point[:, None], used))
-    slopes = _Local(likelihood, used, mean, sigma, expected=True).slopes(point, _first_spacing(point), first=True)
+    point = values[None]
+    total, at = likelihood.evaluate(point[:, None])
+    slopes = _Local(likelihood, at, expected=True).slopes(point, _first_spacing(point), first=True)
     lengths, directions, strengths, _ = (part[0] for part in _decompose(slopes.jacobian * free[:, None], slopes.cutoff))
     root = np.where(strengths > 0, directions / strengths, 0.0) / lengths[:, None]
     root[(directions[:, strengths > 0] ** 2).sum(axis=1) < 1 - 1e-6] = np.nan
@@ -180,7 +116,8 @@ def covariance(likelihood: Likelihood, values: Floats, free: Mask) -> Floats:
     same = []
     for factor in (1e3, 1e-30):
         scaled = np.where(np.eye(values.size, dtype=bool), factor * values, values)
-        same.append(np.abs(likelihood.totals(scaled, used.repeat(values.size, axis=0)) - total) < 1e-3)
+        inside = np.clip(scaled, likelihood.lower, likelihood.upper)
+        same.append(np.abs(likelihood.totals(inside) - total[0]) < 1e-3)
     root[same[0] & ~same[1]] = np.nan
     return np.asarray(root @ root.T)
 
@@ -207,29 +144,21 @@ class _Local:
     With J the Jacobian of ``changes``, J·target is minus the gradient and J Jᵀ is the information.
     """
 
-    def __init__(
-        self, likelihood: Likelihood, used: Mask, mean: Floats, sigma: Floats, *, expected: bool = False
-    ) -> None:
-        noise = likelihood.noise
-        residual = noise.residual(likelihood.y, mean, sigma)
-        weight = noise.weight(residual)
-        about_mean, about_sigma = noise.information
-        # Steps use the weights of the residuals at hand, which keep outliers from dragging a Student-t fit.
-        root_weight = np.sqrt(about_mean if expected else weight)
-        centre, unit, target = mean, root_weight / noise.width(mean, sigma), root_weight * residual
-        if likelihood.sigma_varies:
-            centre, used = np.hstack([centre, sigma]), np.hstack([used, used])
-            unit = np.hstack([unit, about_sigma**0.5 / sigma])
-            target = np.hstack([target, (weight * residual**2 - 1) / about_sigma**0.5])
-        self._likelihood, self._expected = likelihood, expected
-        self._used, self._centre, self._unit = used[:, None], centre[:, None], unit[:, None]
-        self._scaled = np.where(used, np.abs(centre * unit), 0.0)
-        self.target = np.where(used, target, 0.0)
+    def __init__(self, likelihood: Surface, at: Arguments, *, expected: bool = False) -> None:
+        self._likelihood, self._at, self._expected = likelihood, at, expected
+        self._scoring = likelihood.law.scoring(likelihood.outcomes, at, likelihood.varying, expected=expected)
+        self._used = None if likelihood.used is None else np.tile(likelihood.mask, len(likelihood.varying))
+        sizes = [at[name] * self._scoring.root[i][i] for i, name in enumerate(likelihood.varying)]
+        self._scaled = np.abs(self._joined(sizes)[:, 0])
+        self.target = self._joined(self._scoring.target)[:, 0]
+
+    def _joined(self, channels: Sequence[Floats]) -> Floats:
+        joined = channels[0] if len(channels) == 1 else np.concatenate(np.broadcast_arrays(*channels), axis=-1)
+        return joined if self._used is None else np.where(self._used, joined, 0.0)
 
     def changes(self, points: Floats) -> Floats:
-        means, sigmas = self._likelihood.at(points)
-        moments = np.concatenate([means, sigmas], axis=-1) if self._likelihood.sigma_varies else means
-        return np.where(self._used, (moments - self._centre) * self._unit, 0.0)
+        at = self._likelihood.at(points)
+        return self._joined(self._scoring.changes([at[name] - self._at[name] for name in self._likelihood.varying]))
 
     def slopes(self, values: Floats, spacing: Floats, *, first: bool) -> _Slopes:
         """Central differences.
@@ -240,6 +169,8 @@ class _Local:
         k, lower, upper = values.shape[1], self._likelihood.lower, self._likelihood.upper
         offsets = np.concatenate([np.eye(k), -np.eye(k)])
         size = _norm(self._scaled)
+        # A predictor that is itself approximate, as an integrator is, needs wider differences.
+        coarse = max(self._likelihood.precision / np.finfo(float).eps, 1.0)
         size = np.where(size > 0, size, _norm(self.target))[:, None]
         for _ in range(12):
             points = np.clip(values[:, None] + offsets * spacing[:, None], lower, upper)
@@ -252,7 +183,8 @@ class _Local:
             effect = np.hypot(rise, bend)
             # Terms that cancel, as in a polynomial of the year, are rounded at their own size and not at the curve's.
             terms = size + np.where(span > 0, np.abs(values) * rise / span, 0.0).sum(axis=1, keepdims=True)
-            factor = np.fmax(np.fmin(3e-5 * effect / bend, 1e-3 * terms / effect), 1e-9 * size / effect)
+            factor = np.fmin(3e-5 * effect / bend, 1e-3 * terms / effect)
+            factor = np.fmax(factor, min(1e-9 * coarse, 1e-4) * size / effect)
             factor = np.where(effect > 0, np.fmax(np.fmin(factor, 1e5), 1e-5), 1e5 if first else 1.0)
             factor[impossible[:, :k] & impossible[:, k:]] = 1e-5
             spacing = np.maximum(spacing * factor, 1e-15 * np.abs(values))
@@ -263,7 +195,8 @@ class _Local:
         worse = (changes @ self.target[..., None])[..., 0] < 0
         resting = worse[:, :k] & worse[:, k:] & (bend > (2.0 if self._expected else 0.1) * rise)
         jacobian[resting | ~np.isfinite(_norm(jacobian))] = 0.0
-        error = np.where(effect > 0, (bend / effect) ** 2 + 1e-16 * terms / effect, 0.0).max(axis=1, keepdims=True)
+        error = np.where(effect > 0, (bend / effect) ** 2 + 1e-16 * coarse * terms / effect, 0.0)
+        error = error.max(axis=1, keepdims=True)
         rounded = self._scaled + (np.abs(values)[:, None] @ np.abs(jacobian))[:, 0]
-        blur = 4e-16 * (np.vecdot(np.abs(self.target), rounded) + 4 * rounded.shape[1])
+        blur = 4e-16 * (coarse * np.vecdot(np.abs(self.target), rounded) + 4 * rounded.shape[1])
         return _Slopes(jacobian, np.fmin(np.fmax(10 * error, 1e-13), 1e-7), blur, spacing)

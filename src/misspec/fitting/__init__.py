@@ -1,0 +1,45 @@
+"""The engine: it fits any predictor with any noise law, and gives it errors, held-out scores and replications."""
+
+from misspec.fitting._design import Design, design_for
+from misspec.fitting._estimate import Estimate, estimate
+from misspec.fitting._folds import Folds
+from misspec.fitting._held_out import HeldOut, hold_out, rivalry_doubts
+from misspec.fitting._model import Independent, Model, Predictor
+from misspec.fitting._predictive import Predictive, Scores
+from misspec.fitting._replicate import Replicator, Variation
+from misspec.fitting._rows import Rows, Table, as_frame, read_labels
+from misspec.fitting._words import FitError, about, place, suggestion, with_error
+from misspec.fitting.optimiser import Likelihood, Objective, Optimum, Parameter, Problem, optimise
+
+__all__ = [
+    "Design",
+    "Estimate",
+    "FitError",
+    "Folds",
+    "HeldOut",
+    "Independent",
+    "Likelihood",
+    "Model",
+    "Objective",
+    "Optimum",
+    "Parameter",
+    "Predictive",
+    "Predictor",
+    "Problem",
+    "Replicator",
+    "Rows",
+    "Scores",
+    "Table",
+    "Variation",
+    "about",
+    "as_frame",
+    "design_for",
+    "estimate",
+    "hold_out",
+    "optimise",
+    "place",
+    "read_labels",
+    "rivalry_doubts",
+    "suggestion",
+    "with_error",
+]

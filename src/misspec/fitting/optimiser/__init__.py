@@ -1,0 +1,24 @@
+"""The optimiser and its search. `optimise` is the entry point."""
+
+from misspec.fitting.optimiser._likelihood import Likelihood
+from misspec.fitting.optimiser._objective import Objective, curvature, inverse_hessian
+from misspec.fitting.optimiser._problem import Mask, Optima, Parameter, Parameterised, Problem
+from misspec.fitting.optimiser._search import Optimum, optimise, partial_fits
+from misspec.fitting.optimiser._surface import Arguments, picked
+
+__all__ = [
+    "Arguments",
+    "Likelihood",
+    "Mask",
+    "Objective",
+    "Optima",
+    "Optimum",
+    "Parameter",
+    "Parameterised",
+    "Problem",
+    "curvature",
+    "inverse_hessian",
+    "optimise",
+    "partial_fits",
+    "picked",
+]
