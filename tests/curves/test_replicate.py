@@ -80,6 +80,7 @@ def test_only_the_rows_of_a_test_table_are_scored():
     assert one.data.shape == one.groups.shape == one.reference.shape[1:] == (10,)
 
 
+@pytest.mark.filterwarnings("ignore:The density of")
 def test_every_noise_model_can_score_every_truth():
     noises = ("gaussian", "student-t", "poisson", "log-normal")
     models = {noise: Curve("a * x", y="y", start={"a": 1}, noise=noise) for noise in noises}

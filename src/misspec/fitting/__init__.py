@@ -1,5 +1,6 @@
 """The engine: it fits any predictor with any noise law, and gives it errors, held-out scores and replications."""
 
+from misspec.fitting._censoring import Limit
 from misspec.fitting._design import Design, design_for
 from misspec.fitting._estimate import Estimate, estimate
 from misspec.fitting._folds import Folds
@@ -19,6 +20,7 @@ __all__ = [
     "HeldOut",
     "Independent",
     "Likelihood",
+    "Limit",
     "Model",
     "Objective",
     "Optimum",

@@ -1,7 +1,7 @@
 """What rival models share: the rows that they learn from, and those on which they are scored."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from misspec._checks import Floats, integer, one_of
 from misspec._errors import InputError
 from misspec.data.tables import find_column, finite_column, label_column, match_column
+from misspec.fitting._comparable import check_measures, shared_groups
 from misspec.fitting._estimate import estimate
 from misspec.fitting._folds import SPLITS, Folds, make_folds
 from misspec.fitting._held_out import HeldOut, hold_out
@@ -65,6 +66,8 @@ class Design:
         # A test table may have groups where the training table has none.
         grouped = self.groups is not None and match_column(self.training, self.groups) is not None
         groups = label_column(self.training, self.groups) if self.groups and grouped else None
+        if self.groups and grouped:
+            model = replace(model, dependence=model.dependence.within(self.groups))
         found = estimate(model, self.training, restarts=self.options["restarts"], rng=rng, warm=warm, groups=groups)
         held = hold_out(found, self.folds, test=model.rows(self.scored) if self.folds is None else None)
         possible = np.isfinite(held.loss(held.rows.y))
@@ -109,10 +112,10 @@ def design_for(
         find_column(scored, column)
 
     x = _main_input(models, table) if x is None else find_column(table, x)
-    if groups is None:
-        groups = min({model.dependence.groups for model in models.values() if model.dependence.groups}, default=None)
-    elif not isinstance(groups, str):
+    if groups is not None and not isinstance(groups, str):
         raise InputError(f"groups must be the name of a column, not a {type(groups).__name__}.")
+    check_measures(models, scored)
+    groups = shared_groups(models, scored, groups)
     labels = None if groups is None else label_column(scored, groups)
     if test is None:
         plan = make_folds(_along(table, x), labels, n_folds, split)

@@ -10,10 +10,11 @@ import pandas as pd
 
 from misspec._checks import Floats, integer
 from misspec._errors import InputError
+from misspec.data.tables import match_column
 from misspec.fitting._model import Model
 from misspec.fitting._rows import Rows, Table, as_frame, with_outcomes
 from misspec.fitting._words import FitError, place, with_error
-from misspec.fitting.optimiser import Likelihood, Mask, Optimum, Problem, curvature, inverse_hessian, optimise
+from misspec.fitting.optimiser import Likelihood, Mask, Optimum, Problem, curvature, inverse_hessian
 
 MAX_RESTARTS = 10_000
 
@@ -42,9 +43,10 @@ class Estimate:
         return type(self)(self.model, self.rows, values, np.full_like(self.covariance, np.nan), converged=False)
 
     def predict(self, data: Table) -> Floats:
-        rows = self.model.read(data)
+        model = self.model.curve_alone
+        rows = model.read(data)
         with np.errstate(all="ignore"):
-            return np.broadcast_to(self.model.at(rows.inputs, self.values)["mean"], rows.y.shape).copy()
+            return np.broadcast_to(model.at(rows.inputs, self.values)["mean"], rows.y.shape).copy()
 
     def losses(self, rows: Rows) -> Floats:
         if not self.inside:
@@ -59,7 +61,9 @@ class Estimate:
             return self.model.simulate(self.rows, self.values, rng, (size,))
 
     def simulate_table(self, data: Table, rng: np.random.Generator) -> Table:
-        model, rows = self.model, self.model.read(data)
+        model = self.model
+        # Where rows were censored is known only from their outcomes.
+        rows = model.read(data, with_y=bool(model.limits) and match_column(as_frame(data), model.y) is not None)
         if not self.inside:
             raise InputError(f"The curve cannot be simulated at {self}, which is outside its bounds.")
         with np.errstate(all="ignore"):
@@ -67,7 +71,12 @@ class Estimate:
             if not possible.all():
                 where = place(as_frame(data), int(possible.argmin()))
                 raise InputError(f"The curve cannot be simulated on {where}: the noise model needs {model.law.needs}.")
-            return with_outcomes(data, model.y, model.simulate(rows, self.values, rng))
+            outcomes = model.simulate(rows, self.values, rng)
+        simulated = with_outcomes(data, model.y, outcomes)
+        for limit in model.limits:
+            if limit.column in rows.inputs:
+                limit.record(simulated, rows.y, outcomes, rows.inputs[limit.column], model.inputs)
+        return simulated
 
     def refit_many(self, outcomes: Floats, tolerance: float = 1e-4) -> tuple[Floats, Floats, Mask]:
         """For other ``outcomes`` (fits, n) of the same rows: the values, each row's loss, and which fits converged."""
@@ -98,8 +107,8 @@ def estimate(
     if rows.y.size < len(model.names):
         raise FitError(f"{rows.y.size} rows cannot determine {len(model.names)} parameters {model.names}.")
     model = model.started(rows)
-    problem = model.problem(rows)
-    optimum = optimise(problem, restarts=restarts, rng=rng, warm=None if warm is None else _warm(model, problem, warm))
+    start = None if warm is None else _warm(model, warm)
+    problem, optimum = model.dependence.optimise(model, rows, restarts=restarts, rng=rng, warm=start)
     if not np.isfinite(optimum.total):
         at = model.at(rows.inputs, model._some_start())
         row, reason = model.impossible(rows.y, at) or (0, "the loss overflows")
@@ -112,10 +121,10 @@ def estimate(
     return replace(found, warnings=tuple(_doubts(found, optimum)))
 
 
-def _warm(model: Model, problem: Problem, given: Mapping[str, float]) -> Floats:
+def _warm(model: Model, given: Mapping[str, float]) -> Floats:
     known = zip(model.names, model.symbol_of, model._some_start(), strict=True)
     values = np.array([given.get(name, given.get(symbol, start)) for name, symbol, start in known])
-    return np.asarray(np.clip(values, model.lower, model.upper)[: len(problem.names)])
+    return np.asarray(np.clip(values, model.lower, model.upper))
 
 
 def _covariance(model: Model, problem: Problem, optimum: Optimum, values: Floats) -> Floats:
@@ -145,6 +154,7 @@ def _doubts(found: Estimate, optimum: Optimum) -> Iterator[str]:
         yield "The fit did not converge, so the model may look worse than it is. Try other starting values, or bounds."
     elif optimum.restarted:
         yield f"A restart beat the fit from the starting values, with {found}. If that makes no sense, set bounds."
+    yield from model.dependence.doubts(model, found.rows, values)
     on_bound = (values == model.lower) | (values == model.upper)
     for index in np.flatnonzero(on_bound):
         yield f"{model.names[index]} ended on its bound, {values[index]:g}, and has no standard error."

@@ -9,6 +9,7 @@ import pandas as pd
 
 from misspec._checks import Floats, Seed
 from misspec._errors import InputError
+from misspec.fitting._comparable import count_doubts
 from misspec.fitting._estimate import Estimate
 from misspec.fitting._folds import Folds
 from misspec.fitting._predictive import Scores
@@ -96,10 +97,6 @@ def rivalry_doubts(models: Mapping[str, HeldOut]) -> Iterator[str]:
                 f"Model {name!r}: {(~converged).sum()} of the {converged.size} fits that hold rows out did not "
                 "converge, so it may look worse than it is. Try other starting values, or bounds."
             )
-    counting = {name for name, held in models.items() if held.estimate.model.law.discrete}
-    for name in sorted(models.keys() - counting) if counting else ():
-        if np.min(models[name].scores.width) < 0.5:
-            yield (
-                f"Model {name!r}: its noise is in places narrower than half a count, where its density is no match for "
-                "the probability of a count and flatters it. Give all models a noise for counts, or none."
-            )
+    densities = [name for name, held in models.items() if not held.estimate.model.law.discrete]
+    if len(densities) < len(models):
+        yield from count_doubts({name: float(np.min(models[name].scores.width)) for name in densities})

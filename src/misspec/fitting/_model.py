@@ -4,7 +4,7 @@ Axes: sets of parameters first, rows last. The caller silences NumPy's warnings.
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Protocol, Self
@@ -15,11 +15,12 @@ import pandas as pd
 from misspec._checks import Floats
 from misspec._errors import InputError
 from misspec.data.tables import find_column
+from misspec.fitting._censoring import Limit
 from misspec.fitting._folds import Folds
 from misspec.fitting._predictive import Scores, fold_scores, test_scores
 from misspec.fitting._rows import Inputs, Rows, Table, as_frame, input_columns, read_columns, read_labels
 from misspec.fitting._words import place
-from misspec.fitting.optimiser import Arguments, Likelihood, Mask, Parameter, Parameterised, Problem
+from misspec.fitting.optimiser import Arguments, Likelihood, Mask, Optimum, Parameter, Parameterised, Problem, optimise
 from misspec.laws import Law
 
 _ONE = np.ones(())
@@ -54,11 +55,38 @@ class Independent:
         Further inputs that it reads, as numbers and as text.
     groups
         The column whose groups must be held out whole, if any.
+    parameters
+        Its own, which the model lists too.
+    text
+        For reports.
     """
 
     columns: tuple[str, ...] = ()
     labels: tuple[str, ...] = ()
     groups: str | None = None
+    parameters: tuple[Parameter, ...] = ()
+    text = ""
+
+    def within(self, groups: str) -> "Independent":
+        """The same, once it is known that the column ``groups`` marks the rows that depend on each other."""
+        return self
+
+    def hidden(self, inputs: Inputs, n: int) -> dict[str, Any]:
+        """Inputs that it derives from a whole table of ``n`` rows. Each row keeps its own when others are left out."""
+        return {}
+
+    def check(self, model: "Model", rows: Rows) -> None:
+        """Refuse rows that it cannot score."""
+
+    def doubts(self, model: "Model", rows: Rows, values: Floats) -> Iterator[str]:
+        yield from ()
+
+    def optimise(
+        self, model: "Model", rows: Rows, *, restarts: int, rng: np.random.Generator, warm: Floats | None
+    ) -> tuple[Problem, Optimum]:
+        problem = self.problem(model, rows)
+        warm = None if warm is None else warm[: len(problem.names)]
+        return problem, optimise(problem, restarts=restarts, rng=rng, warm=warm)
 
     def problem(self, model: "Model", rows: Rows) -> Problem:
         return model.likelihood(rows)
@@ -155,8 +183,19 @@ class Model(Parameterised):
 
     @cached_property
     def of_law(self) -> Mask:
-        """The parameters that are the law's own constants."""
-        return np.array([symbol in self.fitted.values() for symbol in self.symbol_of], dtype=bool)
+        """The parameters that are the own constants of the law and of the dependence."""
+        own = {*self.fitted.values(), *(parameter.name for parameter in self.dependence.parameters)}
+        return np.array([symbol in own for symbol in self.symbol_of], dtype=bool)
+
+    @cached_property
+    def limits(self) -> tuple[Limit, ...]:
+        """The limits of censoring."""
+        return tuple(stated for stated in self.arguments.values() if isinstance(stated, Limit))
+
+    @cached_property
+    def curve_alone(self) -> Self:
+        """The model without the columns that only its noise reads."""
+        return replace(self, arguments={}, dependence=Independent())
 
     @cached_property
     def inputs(self) -> tuple[str, ...]:
@@ -214,7 +253,9 @@ class Model(Parameterised):
     def plain_columns(self, table: pd.DataFrame) -> dict[str, Any]:
         """What the model reads of ``table``, as a dict of arrays that it reads quickly."""
         by_level = {column: read_labels(table, column) for column, _ in self.levels.values()}
-        return by_level | self._read(table, with_y=True)
+        columns = self._read(table, with_y=True)
+        limits = {limit.column: limit.read(table, columns[self.y], self.constants) for limit in self.limits}
+        return by_level | columns | limits
 
     def read(self, data: Table, *, with_y: bool = False) -> Rows:
         """The one place where a table becomes a model's inputs. Without y, the outcomes are NaN."""
@@ -228,8 +269,10 @@ class Model(Parameterised):
             inputs[f"`{symbol}"] = np.array([places[label] for label in distinct.tolist()])[codes]
         if with_y:
             y = inputs.pop(self.y)
-            return Rows(inputs, y)
-        return Rows(inputs, np.full(len(next(iter(inputs.values()))) if inputs else len(as_frame(data)), np.nan))
+            inputs |= {limit.column: limit.read(data, y, self.constants) for limit in self.limits}
+        else:
+            y = np.full(len(next(iter(inputs.values()))) if inputs else len(as_frame(data)), np.nan)
+        return Rows(inputs | self.dependence.hidden(inputs, y.size), y)
 
     def _read(self, data: Table, *, with_y: bool) -> dict[str, Any]:
         numbers = [name for name in self.inputs if name not in self.text_inputs]
@@ -238,14 +281,29 @@ class Model(Parameterised):
     def rows(self, data: Table) -> Rows:
         """The inputs and outcomes of a table, which the law must allow."""
         rows = self.read(data, with_y=True)
-        allowed = self.law.allows(rows.y)
+        given = self.given(rows.inputs)
+        if "trials" in given:
+            trials = np.broadcast_to(given["trials"], rows.y.shape)
+            for row in np.flatnonzero(~(trials >= 1) | (trials != np.round(trials)))[:1]:
+                where = place(as_frame(data), row)
+                raise InputError(f"trials must be a whole number from 1 up, but is {trials[row]:g} on {where}.")
+        allowed = self.law.allows(rows.y, given)
         if not allowed.all():
             first = int(allowed.argmin())
             raise InputError(
                 f"This noise model needs {self.law.outcomes}, but {self.y!r} is {rows.y[first]:g} on "
                 f"{place(as_frame(data), first)}. Choose another noise model."
             )
+        self.dependence.check(self, rows)
         return rows
+
+    def given(self, inputs: Inputs) -> Arguments:
+        """The law's arguments that are part of the data."""
+        names = [argument.name for argument in self.law.arguments if argument.given]
+        symbols = {**self.constants, **inputs}
+        return {
+            name: self.arguments[name](symbols) if name in self.arguments else self._defaults[name] for name in names
+        }
 
     def symbols(self, inputs: Inputs, values: Floats) -> dict[str, Any]:
         """Constants, columns and parameters by name, at ``values`` (k,) or (m, k). An exact scale may be left out."""

@@ -87,6 +87,13 @@ class Replicator:
         self._counts = any(law.discrete for law in laws)
         self._without_zero = any(law.positive and not law.allows(np.zeros(1))[0] for law in laws)
         self._positive = any(law.positive for law in laws)
+        self._most: Any = np.inf
+        for name, estimate in self._estimates.items():
+            trials = [
+                np.broadcast_to(estimate.model.given(rows.inputs).get("trials", np.inf), rows.y.shape)
+                for rows, _ in self._tables[name]
+            ]
+            self._most = np.minimum(self._most, np.concatenate(trials))
         self._group = None if self._groups is None else pd.factorize(self._groups)[0]
         self._shared = 0.0 if self._group is None else self._share_of_groups(self._group)
 
@@ -114,7 +121,8 @@ class Replicator:
 
         repeats = max(_FEWEST_REPEATS, -(-_REFERENCE_SIZE // self._x[scored].size))
         scatter = _standard_noise(family, (1 + repeats, self._x.size), rng)
-        if self._group is not None:
+        # A model of dependent rows draws what they share by itself.
+        if self._group is not None and not model.dependence.parameters:
             shared = rng.standard_normal((1 + repeats, self._group.max() + 1))[:, self._group]
             scatter[:, scored] = math.sqrt(1 - self._shared) * scatter[:, scored] + math.sqrt(self._shared) * shared
         outcomes = np.hstack(
@@ -125,7 +133,7 @@ class Replicator:
         )
         # Every rival must be able to score what the truth gives.
         if self._counts:
-            return np.asarray(np.maximum(np.round(outcomes), float(self._without_zero)))
+            return np.asarray(np.clip(np.round(outcomes), float(self._without_zero), self._most))
         if self._positive:
             return np.asarray(np.maximum(np.abs(outcomes), np.finfo(float).tiny * self._without_zero))
         return np.asarray(outcomes)
