@@ -47,7 +47,7 @@ windows = test.in_windows(0.2)
 verdict = misspec.compare(models, windows, groups=windows.groups(0.4), rng=rng)
 print(f"\n{verdict}\n")
 by_bin = misspec.compare(models, test, groups=test.groups(0.4), rng=rng).probability.loc["effective", "averaged"]
-print(f"With single bins as observations, the effective model does better in {by_bin:.1%} of replications.")
+print(f"With single bins as observations, the criterion's figure for the effective model is {by_bin:.3f}.")
 
 arguments.out.mkdir(parents=True, exist_ok=True)
 misspec.plot.population.activity(test, models, n_trials=20, rng=rng).savefig(arguments.out / "activity.png")

@@ -61,7 +61,7 @@ def members(cls):
             # pydantic and scikit-learn add members of their own.
             if not name.startswith(("_", "model_config")) and not name.endswith("_request"):
                 member = getattr(cls, name, None)
-                yield name, signature(member) if inspect.isroutine(member) else ""
+                yield name, signature(member) if inspect.isroutine(member) and callable(member) else ""
 
 
 def signature(function):

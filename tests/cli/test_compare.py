@@ -43,7 +43,7 @@ def test_a_value_for_one_model_comes_before_one_for_all(cli, order):
 
 def test_criteria_and_sensitivity_follow_the_verdict(cli):
     result = cli("compare", MODELS, "--criteria", "--sensitivity")
-    assert result.out.startswith("Keep logistic. Reject line.")
+    assert result.out.startswith("Best: logistic. Ruled out: line.")
     assert all(part in result.out for part in ("K = 9.9", "AIC", "Sensitivity to c"))
 
 
@@ -69,7 +69,7 @@ def test_hostile_names_stay_text_in_the_terminal_and_the_report(cli, tmp_path):
     page = report.read_text(encoding="utf-8")
     assert "<b>" not in page
     assert html.escape(name[:14]) in page
-    assert page.index("Keep logistic") < page.index("<h2>Fits</h2>")
+    assert page.index("Best: logistic") < page.index("<h2>Fits</h2>")
 
 
 def test_tables_of_losses_give_the_verdict_of_the_library(cli, tmp_path):
@@ -87,13 +87,11 @@ def test_tables_of_losses_give_the_verdict_of_the_library(cli, tmp_path):
     assert result["models"]["a"]["risk_mean"] == pytest.approx(expected.table.loc["a", "risk_mean"])
 
 
-def test_posterior_files_give_the_criteria_or_say_what_the_verdict_needs(cli, shared):
-    files = sorted((shared / "data/arviz").glob("*.nc"))
-    result = cli("compare", *files, "--criteria", "--json")
-    assert "criteria" in result.json
-    assert "There is no verdict" in result.err
-    refusal = cli("compare", *files)
-    assert (refusal.code, "replicated" in refusal.err) == (2, True)
+def test_posterior_files_without_replicated_data_get_a_standing(cli, shared):
+    result = cli("compare", *sorted((shared / "data/arviz").glob("*.nc")), "--criteria", "--json")
+    scores = {name: row["elpd_waic"] for name, row in result.json["criteria"]["models"].items()}
+    assert (result.json["best"], result.json["rejected"]) == (max(scores, key=scores.get), [])
+    assert "Ruling a model out needs simulated losses" in result.err
 
 
 def test_posterior_files_take_their_unit_and_may_be_held_out(cli, tmp_path):

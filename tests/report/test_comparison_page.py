@@ -35,7 +35,7 @@ def test_the_page_opens_with_the_verdict_and_needs_no_network(result, page):
     text = page.read_text(encoding="utf-8")
     assert html.unescape(re.search("<h1>(.*)</h1>", text)[1]) == str(result).splitlines()[0]
     assert "<script" not in text
-    assert re.findall(r'(?:src|href)="(.{15})', text) == ["data:image/png;"] * 5
+    assert re.findall(r'(?:src|href)="(.{15})', text) == ["data:image/png;"] * 6
     assert "rejected at every c tried" in text
 
 
@@ -55,7 +55,7 @@ def test_a_browser_shows_the_names_as_text_and_every_picture(page, tmp_path):
     flags += " no-sandbox" if hasattr(os, "geteuid") and os.geteuid() == 0 else ""
     command = [browser, *(f"--{flag}" for flag in flags.split()), f"--user-data-dir={tmp_path}", probe.as_uri()]
     shown = html.unescape(subprocess.run(command, capture_output=True, text=True, check=True, timeout=120).stdout)
-    assert "Comparison of models|5|true|Keep " in shown
+    assert "Comparison of models|6|true|Best: " in shown
     assert all(name in shown for name in NAMES)
 
 
@@ -72,7 +72,7 @@ def test_plots_draw_the_numbers_of_the_result(result):
 @pytest.mark.filterwarnings("ignore::misspec.MisspecWarning")
 def test_a_verdict_with_no_uncertainty_has_a_page(tmp_path):
     result = misspec.compare({name: misspec.Losses([1.0] * 9, [1.0] * 9) for name in "ab"}, c=0)
-    assert "No model can be ruled out" in misspec.report.write(result, tmp_path / "a.html").read_text(encoding="utf-8")
+    assert "Best: a. Also possible: b." in misspec.report.write(result, tmp_path / "a.html").read_text(encoding="utf-8")
 
 
 def test_other_objects_have_no_report(tmp_path):

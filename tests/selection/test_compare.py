@@ -49,8 +49,8 @@ def test_verdict_table_and_words():
     assert result.table.loc["far", "risk_mean"] == result.risks["far"].mean()
     assert result.probability.loc["true", "near"] == (result.risks["true"][:, None] < result.risks["near"]).mean()
     np.testing.assert_allclose(result.probability + result.probability.T, 1)
-    assert str(result).startswith("Keep true and near. Reject far.")
-    assert result.reasons["near"].startswith("too close to call")
+    assert str(result).startswith("Best: true. Also possible: near. Ruled out: far.\n")
+    assert "could be chance" in result.reasons["near"]
     assert json.loads(json.dumps(result.to_dict()))["probability"]["true"]["far"] > 0.95
     assert pickle.loads(pickle.dumps(result)).kept == result.kept
 
@@ -59,7 +59,7 @@ def test_verdict_table_and_words():
 def test_too_few_observations_is_not_too_close_to_call():
     result = compare({"true": Normal(0), "absurd": Normal(30)}, sample(4), rng=0)
     assert result.rejected == []
-    assert result.reasons["absurd"].startswith("too few observations to tell")
+    assert "4 rows are too few" in result.reasons["absurd"]
     assert "no model can be rejected, however bad: that takes at least 6" in result.warnings[0]
     assert compare({"true": Normal(0), "absurd": Normal(30)}, sample(6), rng=0).rejected == ["absurd"]
 
@@ -68,7 +68,7 @@ def test_a_real_but_small_lead_rejects_nothing_however_large_the_data():
     result = compare(losses(1.3 * sample(300_000), a=0, b=0.1), rng=0)
     assert result.p_value.loc["a", "b"] < 1e-12
     assert result.rejected == []
-    assert "is real" in result.reasons["b"]
+    assert result.behind == ["b"]
 
 
 @tolerate_doubts
@@ -197,7 +197,9 @@ def test_a_lead_that_rests_on_one_observation_is_flagged():
 def test_a_scale_at_which_c_is_meaningless_is_flagged(scale):
     models = {k: Losses(m.observed * scale, m.simulated * scale) for k, m in losses(sample(200), a=0, b=3).items()}
     with pytest.warns(MisspecWarning, match="c is meaningless"):
-        assert np.isfinite(compare(models, rng=0).table.to_numpy(float)).all()
+        assert np.isfinite(
+            compare(models, rng=0).table.drop(columns=["standing", "n_parameters"]).to_numpy(float)
+        ).all()
 
 
 def test_a_terrible_model_is_not_mistaken_for_a_wrong_scale():

@@ -66,9 +66,10 @@ def test_unreliable_observations_are_named_once_for_all_models(a):
     assert adapt_all({"a": Posterior(a, a), "b": Posterior(a, a)}, None)[2] == doubts[:1]
 
 
-def test_the_verdict_needs_replicated_data(a):
-    with pytest.raises(InputError, match=r"'m' has no log likelihoods of replicated data.*misspec.criteria"):
-        adapt("m", Posterior(a))
+def test_only_ruling_out_needs_replicated_data(a):
+    result = misspec.compare({"a": Posterior(a), "b": Posterior(a - 0.1)})
+    assert (result.best, result.behind, result.rejected) == ("a", ["b"], [])
+    assert "log_lik_rep" in result.warnings[0]
 
 
 @pytest.mark.parametrize("value", [np.nan, np.inf])

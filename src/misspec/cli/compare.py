@@ -13,7 +13,6 @@ from misspec.cli._common import (
     ReportOption,
     SchedulerOption,
     SeedOption,
-    note,
     show,
     write_report,
 )
@@ -85,7 +84,7 @@ def command(
     as_json: JsonOption = False,
     report: ReportOption = None,
 ) -> None:
-    """Say which of several rival models can be ruled out.
+    """Say which of several rival models is best, which are still possible, and which are ruled out.
 
     \b
     misspec compare MODELS.toml                       formulas fitted to a table
@@ -201,16 +200,7 @@ def _posteriors(
     from misspec.selection.adapters import read_posteriors
 
     posteriors = read_posteriors(paths, **options)
-    results: dict[str, Any] = {}
-    lacking = [name for name, posterior in posteriors.items() if posterior.replicated is None]
-    # The classical criteria need no replicated data, so they can stand alone.
-    if criteria and lacking:
-        note(
-            f"There is no verdict: it needs the log likelihood of replicated data, which {lacking[0]!r} lacks. "
-            "Store it under the variable's name with _rep added, as in log_lik_rep, or name it with --replicated."
-        )
-    else:
-        results["verdict"] = misspec.compare(posteriors, rng=seed, **rule)
+    results: dict[str, Any] = {"verdict": misspec.compare(posteriors, rng=seed, **rule)}
     if criteria:
         results["criteria"] = misspec.criteria(posteriors, rng=seed)
     return results

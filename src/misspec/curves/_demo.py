@@ -49,8 +49,8 @@ class Case:
 
     @property
     def outcome(self) -> str:
-        kept = self.comparison.kept
-        return f"decided for {kept[0]}" if len(kept) == 1 else f"undecided between {' and '.join(kept)}"
+        left = self.comparison.contenders
+        return f"decided for {left[0]}" if len(left) == 1 else f"undecided between {' and '.join(left)}"
 
 
 INSTRUMENTS = (

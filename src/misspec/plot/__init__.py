@@ -7,7 +7,7 @@ from misspec._lazy import lazy_members
 if TYPE_CHECKING:
     from misspec.plot import flows, networks, population, pyloric
     from misspec.plot._calibration import calibration
-    from misspec.plot._comparison import probabilities, quantiles, risks, sensitivity
+    from misspec.plot._comparison import probabilities, quantiles, risks, sensitivity, standing
     from misspec.plot._curves import fits
 
 __all__ = [
@@ -21,12 +21,13 @@ __all__ = [
     "quantiles",
     "risks",
     "sensitivity",
+    "standing",
 ]
 
 __getattr__, __dir__ = lazy_members(
     __name__,
     ["flows", "networks", "population", "pyloric"],
     _calibration=["calibration"],
-    _comparison=["probabilities", "quantiles", "risks", "sensitivity"],
+    _comparison=["probabilities", "quantiles", "risks", "sensitivity", "standing"],
     _curves=["fits"],
 )

@@ -4,27 +4,62 @@ import math
 from collections.abc import Iterable
 
 import numpy as np
+import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from misspec._checks import Floats, Seed, integer, of_type
 from misspec._errors import InputError
-from misspec.emd._api import paths_on
+from misspec.emd import paths_on
 from misspec.plot._style import COLOURS, GREY, label, line, new_figure
 from misspec.selection import c_text
-from misspec.selection.verdict import Comparison, Sensitivity
+from misspec.selection.verdict import TITLES, Comparison, Sensitivity
 
-_KEPT, _REJECTED = COLOURS[:2]
+_COLOURS = {
+    "best": COLOURS[2],
+    "contender": COLOURS[0],
+    "behind": COLOURS[4],
+    "rejected": COLOURS[1],
+    "not judged": GREY,
+}
+_MARKERS = {"best": "*", "contender": "o", "behind": "s", "rejected": "X", "not judged": "d"}
 _MOST_LABELLED_CELLS = 12
 _MOST_PANELS = 12
 # Risks that span more than this many widths of the best model's are drawn on an axis that turns logarithmic.
 _LINEAR_RANGE = 40
 
 
+def standing(result: Comparison) -> Figure:
+    """How far each model trails the best, in total nats, with two standard errors; and in each replication, if any."""
+    of_type(result, "result", Comparison)
+    table, n = result.table, result.n_observations
+    figure, grid = new_figure(size=(7.0, min(1.5 + 0.45 * len(table), 16)))
+    axes = grid[0, 0]
+    lags, errors = table["difference"] * n, table["difference_se"] * 2 * n
+    repeats = None if result.replications is None else result.replications.difference * n
+    for row, (name, kind) in enumerate(table["standing"].items()):
+        if repeats is not None and name in repeats and row:
+            axes.plot(repeats[name], np.full(len(repeats), row + 0.25), "|", color=GREY, markersize=8)
+        style = {"color": _COLOURS[kind], "marker": _MARKERS[kind], "markersize": 8 if row else 13, "linewidth": 2}
+        axes.errorbar(lags[name], row, xerr=errors[name], **style)
+    axes.axvline(0, color=GREY, linewidth=0.8, zorder=0)
+    title = "Nats behind the best model, in total, ± 2 standard errors"
+    nearest = max(lags[lags > 0].min(), 1.0)
+    if lags.max() > _LINEAR_RANGE * nearest:
+        axes.set_xscale("symlog", linthresh=10.0 ** math.ceil(math.log10(nearest)))
+        title += "\n(linear near 0, then logarithmic)"
+    if repeats is not None:
+        title += "\nGrey ticks: the same for each replication, scaled to all rows"
+    axes.set_xlabel(title)
+    axes.set_yticks(range(len(table)), _named(table), fontsize=10 if len(table) < 60 else 5)
+    axes.set_ylim(len(table) - 0.4, -0.6)
+    axes.tick_params(axis="y", length=0)
+    return figure
+
+
 def risks(result: Comparison) -> Figure:
     """Each model's risk distribution, with its central 95% and its mean observed loss, best at the top."""
-    of_type(result, "result", Comparison)
-    table = result.table
+    table = result.table.loc[_simulated(result)]
     figure, grid = new_figure(size=(7.0, min(1.5 + 0.55 * len(table), 16)))
     axes = grid[0, 0]
     best = table.iloc[0]
@@ -46,33 +81,32 @@ def risks(result: Comparison) -> Figure:
 
     scale = axes.xaxis.get_transform()
     for row, (name, values) in enumerate(table.iterrows()):
-        colour = _KEPT if values["kept"] else _REJECTED
+        colour = _COLOURS[values["standing"]]
         positions, density = _density(scale.transform(result.risks[name] - origin))
         hatch = None if values["kept"] else "////"
         x = scale.inverted().transform(positions)
         axes.fill_between(x, row, row - 0.72 * density, facecolor=(colour, 0.3), edgecolor=colour, hatch=hatch)
         axes.plot(values[["risk_low", "risk_high"]] - origin, [row, row], color=colour, linewidth=3)
         axes.plot(values["risk"] - origin, row, "D", color="black", markersize=5)
-    names = [f"{label(name)} ({'kept' if kept else 'rejected'})" for name, kept in table["kept"].items()]
-    axes.set_yticks(np.arange(len(table)) - 0.2, names, fontsize=10 if len(table) < 60 else 5)
+    axes.set_yticks(np.arange(len(table)) - 0.2, _named(table), fontsize=10 if len(table) < 60 else 5)
     axes.set_ylim(len(table) - 0.6, -0.95)
     axes.tick_params(axis="y", length=0)
     keys = [Line2D([], [], marker="D", color="black", linestyle="", markersize=5), Line2D([], [], color=GREY, lw=3)]
     figure.legend(
-        keys, ["mean observed loss", "95% of replications"], loc="outside upper right", ncols=2, frameon=False
+        keys, ["mean observed loss", "central 95% of the risk"], loc="outside upper right", ncols=2, frameon=False
     )
     return figure
 
 
 def probabilities(result: Comparison) -> Figure:
     """The matrix of P(the row's risk is lower than the column's)."""
-    of_type(result, "result", Comparison)
-    matrix = result.probability.to_numpy()
+    shown = _simulated(result)
+    matrix = result.probability.loc[shown, shown].to_numpy()
     side = min(2.8 + 0.5 * len(matrix), 11)
     figure, grid = new_figure(size=(side + 1.6, side))
     axes = grid[0, 0]
     figure.colorbar(axes.imshow(matrix, cmap="RdBu", vmin=0, vmax=1), label="P(row's risk < column's risk)", shrink=0.8)
-    names = [label(name, longest=24) for name in result.probability.index]
+    names = [label(name, longest=24) for name in shown]
     size = 10 if len(names) < 40 else 5
     axes.set_xticks(range(len(names)), names, rotation=35, ha="right", rotation_mode="anchor", fontsize=size)
     axes.set_yticks(range(len(names)), names, fontsize=size)
@@ -86,11 +120,10 @@ def probabilities(result: Comparison) -> Figure:
 
 def quantiles(result: Comparison, *, models: Iterable[str] | None = None, n_paths: int = 24, rng: Seed = 0) -> Figure:
     """Quantiles of the observed and the simulated losses, with sample paths, for ``models`` or the best twelve."""
-    of_type(result, "result", Comparison)
-    grids = dict(zip(result._evidence.names, result._evidence.grids, strict=True))
-    names = list(result.reasons)[:_MOST_PANELS] if models is None else list(models)
+    known, grids = _simulated(result), result._evidence.grids
+    names = known[:_MOST_PANELS] if models is None else list(models)
     if not names or not grids.keys() >= set(names):
-        raise InputError(f"models must be among {list(result.reasons)}, not {names}.")
+        raise InputError(f"models must be among {known}, not {names}.")
     columns = min(len(names), 2 if len(names) == 4 else 3)
     rows = math.ceil(len(names) / columns)
     figure, panels = new_figure(rows, columns, size=(8.0, 0.6 + 2.6 * rows))
@@ -130,9 +163,20 @@ def draw_sensitivity(result: Comparison, scan: Sensitivity) -> Figure:
         axes.axvline(result.c, color="black", linestyle=":", label=f"c = {c_text(result.c)}, as used")
     axes.set_ylim(bottom=min(axes.get_ylim()[0], 2 * result.threshold - 1))
     axes.set_xscale("log")
-    axes.set(xlabel="c", ylabel="P(a rival does better)")
+    axes.set(xlabel="c", ylabel="The criterion's figure, P(R_rival < R)")
     figure.legend(loc="outside right upper", frameon=False)
     return figure
+
+
+def _simulated(result: Comparison) -> list[str]:
+    of_type(result, "result", Comparison)
+    if not result.risks:
+        raise InputError("No model has simulated losses, so there are no risks to draw. Use misspec.plot.standing.")
+    return list(result.risks)
+
+
+def _named(table: pd.DataFrame) -> list[str]:
+    return [f"{label(name)} ({TITLES[kind]})" for name, kind in table["standing"].items()]
 
 
 def _density(draws: Floats) -> tuple[Floats, Floats]:

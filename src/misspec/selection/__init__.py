@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 from misspec._lazy import lazy_members
 from misspec.selection._candidate import Candidate, Fittable, Losses, Replication
+from misspec.selection._overlap import shares_rows
 from misspec.selection._words import c_text, listed
 
 if TYPE_CHECKING:
@@ -31,6 +32,7 @@ __all__ = [
     "compare",
     "draw_entropy",
     "listed",
+    "shares_rows",
 ]
 
 __getattr__, __dir__ = lazy_members(

@@ -7,10 +7,20 @@ from typing import Any, Protocol, Self, runtime_checkable
 import numpy as np
 from numpy.typing import ArrayLike
 
+from misspec._errors import InputError
+
+
+class UnscorableError(InputError):
+    """One model cannot be fitted or scored. A comparison that has enough others goes on without it."""
+
 
 @runtime_checkable
 class Candidate(Protocol):
-    """A fitted model that scores observations and simulates data of its own."""
+    """A fitted model that scores observations and simulates data of its own.
+
+    The verdict also reads these, where a model has them: ``n_parameters``; ``has_seen(data)``, whether it was fitted to
+    those rows; and ``unconverged``, true where its fit failed, as one value or one for each observation.
+    """
 
     def loss(self, data: Any) -> ArrayLike:
         """One value per observation; lower is better; in nats for a log loss."""
@@ -47,11 +57,11 @@ class Losses:
     observed
         The loss of each real observation. Models are paired by position, or by label for pandas and xarray.
     simulated
-        The same loss on data that the model itself simulated, of any length.
+        The same loss on data that the model itself simulated, of any length. Only ruling a model out needs it.
     """
 
     observed: ArrayLike
-    simulated: ArrayLike
+    simulated: ArrayLike | None = None
 
 
 @dataclass(frozen=True, eq=False)

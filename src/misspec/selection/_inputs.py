@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from misspec._checks import Seed
 from misspec._errors import InputError
-from misspec.selection._candidate import Candidate, Losses
+from misspec.selection._candidate import Candidate, Losses, UnscorableError
 
 MAX_MODELS = 1000
 
@@ -43,7 +43,8 @@ def observed_losses(name: str, model: Candidate | Losses, data: Any) -> Any:
     try:
         return model.loss(data)
     except InputError as error:
-        raise InputError(str(error) if repr(name) in str(error) else f"Model {name!r}: {error}") from None
+        kind = UnscorableError if isinstance(error, UnscorableError) else InputError
+        raise kind(str(error) if repr(name) in str(error) else f"Model {name!r}: {error}") from None
     except Exception as error:
         if data is None:
             raise InputError(f"Model {name!r} needs data to score: call compare(models, data).") from error
@@ -59,16 +60,15 @@ def labels_of(values: Any) -> pd.Index | None:
     return None
 
 
-def group_numbers(groups: Any, n_observed: int) -> NDArray[np.intp]:
-    labels = np.asarray(groups, dtype=None if hasattr(groups, "dtype") else object)
+def numbered(given: Any, what: str, n_observed: int) -> tuple[NDArray[np.intp], pd.Index]:
+    """The number of each observation's label, and the distinct labels in the order of their first appearance."""
+    labels = np.asarray(given, dtype=None if hasattr(given, "dtype") else object)
     if labels.shape != (n_observed,):
-        raise InputError(f"groups needs one label for each of the {n_observed:,} observations, not {labels.shape}.")
+        raise InputError(f"{what} needs one label for each of the {n_observed:,} observations, not {labels.shape}.")
     numbers, distinct = pd.factorize(labels)
     if numbers.min() < 0:
-        raise InputError(f"groups: observation {numbers.argmin()} has no label.")
-    if len(distinct) < 2:
-        raise InputError("groups puts all observations in one group. Label blocks that are independent of each other.")
-    return np.asarray(numbers)
+        raise InputError(f"{what}: observation {numbers.argmin()} has no label.")
+    return np.asarray(numbers), pd.Index(distinct.tolist() if distinct.dtype == object else distinct)
 
 
 def pair_by_label(arrays: dict[str, Any], labelled: Mapping[str, pd.Index | None]) -> pd.Index | None:

@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 from scipy import integrate, stats
 
-from misspec import Candidate, InputError
+from misspec import Candidate, InputError, criteria
+from misspec.neuro import population
 from misspec.neuro.population import (
     MesoscopicModel,
     Network,
@@ -207,3 +208,10 @@ def test_format_1_still_opens():
 def test_importing_needs_no_pytorch():
     code = "import sys, misspec.neuro.population; print('torch' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "False"
+
+
+def test_windows_do_not_change_the_classical_criteria():
+    model = population.MesoscopicModel(population.heterogeneous_network(rng=0).averaged(), history=40)
+    data = model.simulate(population.sine_input(0.5, [0.25, 0.1], rng=1), burn_in=0.2, rng=2)
+    table = criteria({"m": model}, data.in_windows(0.1), n_parameters={"m": 14}, include=["aic"]).table
+    assert table.loc["m", "aic"] == pytest.approx(28 - 2 * model.log_likelihood(data).sum())

@@ -113,6 +113,12 @@ class Recording:
         windowed._bins_per_observation = step
         return windowed
 
+    def in_bins(self) -> "Recording":
+        """Undo `in_windows`. `misspec.criteria` does so by itself, since a likelihood is a sum over bins."""
+        whole = copy.copy(self)
+        whole._bins_per_observation = 1
+        return whole
+
     def groups(self, width: float = 1.0) -> NDArray[np.int64]:
         """A label for each observation that marks blocks of ``width`` seconds, for ``misspec.compare(groups=...)``."""
         step = self._bins_per_observation

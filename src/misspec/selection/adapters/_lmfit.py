@@ -8,6 +8,8 @@ import numpy as np
 
 from misspec._checks import Floats, finite_array
 from misspec._errors import InputError
+from misspec.selection._candidate import UnscorableError
+from misspec.selection._overlap import shares_rows
 
 NOISE = "noise_sigma"
 
@@ -32,7 +34,7 @@ class LeastSquaresFit:
         if getattr(result, "best_fit", None) is None:
             raise InputError(f"Model {name!r} is an lmfit result that holds no fit. Call its fit method first.")
         if not result.success:
-            raise InputError(f"Model {name!r}: lmfit did not converge ({result.message}) Refit from other values.")
+            raise UnscorableError(f"Model {name!r}: lmfit did not converge ({result.message}) Refit from other values.")
         outcomes = finite_array(result.data, f"The data of model {name!r}", item="observation")
         if result.ndata != outcomes.size:
             raise InputError(
@@ -72,7 +74,13 @@ class LeastSquaresFit:
         return float(self.result.redchi)
 
     def has_seen(self, data: Any) -> bool:
-        return np.array_equal(self._unpack(data)[1], self.outcomes)
+        inputs, outcomes, _ = self._unpack(data)
+        fitted = self.result.userkws
+        names = [key for key in fitted if np.shape(fitted[key]) == self.outcomes.shape]
+        names = [key for key in names if np.shape(inputs[key]) == outcomes.shape]
+        return shares_rows(
+            [self.outcomes, *(fitted[key] for key in names)], [outcomes, *(inputs[key] for key in names)]
+        )
 
     def loss(self, data: Any) -> Floats:
         inputs, outcomes, sigma = self._unpack(data)

@@ -29,7 +29,7 @@ class Posterior:
         ln p(y_i | θ_s), of shape (draws, observations) or (chains, draws, observations). A DataFrame's columns label
         the observations. An xarray's dimensions are found by name: ``chain`` and ``draw``, or ``sample``.
     replicated
-        ln p(ỹ_si | θ_s), where ỹ_si is simulated from draw s; laid out alike. Only `compare` needs it.
+        ln p(ỹ_si | θ_s), where ỹ_si is simulated from draw s; laid out alike. Only ruling a model out needs it.
     held_out
         Whether the posterior was fitted without these observations.
     unit

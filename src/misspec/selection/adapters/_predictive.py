@@ -66,14 +66,9 @@ def labelled(values: Floats, posterior: Posterior) -> Any:
 
 def posterior_losses(name: str, posterior: Posterior) -> tuple[Losses, dict[str, str]]:
     """Minus each observation's predictive log density, with WAIC's correction unless held out; and where that fails."""
-    if posterior.replicated is None:
-        raise InputError(
-            f"Model {name!r} has no log likelihoods of replicated data, which the verdict needs. For each draw, "
-            "simulate the outcomes and score them under that draw; store them as log_lik_rep (in general, the "
-            "variable's name with _rep), or pass them as replicated. Without them only the classical criteria apply: "
-            "misspec.criteria, or --criteria."
-        )
     scores = predictive(name, posterior)
+    if posterior.replicated is None:
+        return Losses(labelled(-scores.waic, posterior)), unreliable(name, scores, posterior)
     replicated = Draws(posterior.replicated, posterior.unit, "replicated")
     count = min(replicated.n_draws, -(-_SIMULATED_LOSSES // replicated.n_observations))
     chosen = np.linspace(0, replicated.n_draws - 1, count).round().astype(int)

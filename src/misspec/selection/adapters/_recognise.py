@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from misspec._errors import InputError
-from misspec.selection._candidate import Candidate, Losses
+from misspec.selection._candidate import Candidate, Losses, UnscorableError
 from misspec.selection.adapters._lmfit import LeastSquaresFit, shared_outcomes
 from misspec.selection.adapters._posterior import Posterior, check_same_outcomes
 from misspec.selection.adapters._predictive import posterior_losses, reliability_doubts
@@ -15,27 +15,37 @@ from misspec.selection.adapters._scipy import Distribution
 from misspec.selection.adapters._sklearn import Classifier, from_estimator
 
 
-def adapt_all(models: Mapping[str, object], data: Any) -> tuple[dict[str, Candidate | Losses], Any, list[str]]:
+def adapt_all(
+    models: Mapping[str, object], data: Any, failures: dict[str, str] | None = None
+) -> tuple[dict[str, Candidate | Losses], Any, list[str]]:
     """Adapt every model and check them against each other.
 
-    Returns the models, the data (which lmfit results supply if there are none), and doubts to warn of.
+    Returns the models, the data (which lmfit results supply if there are none), and doubts to warn of. Given
+    ``failures``, it leaves out the models whose fit failed, and notes the reasons there.
     """
-    recognised, data, doubts = recognise_all(models, data, held_out_wanted=True)
+    recognised, data, doubts = recognise_all(models, data, failures)
     adapted: dict[str, Candidate | Losses] = {}
-    failures = {}
+    unreliable = {}
     for name, model in recognised.items():
         if isinstance(model, Posterior):
-            adapted[name], failures[name] = posterior_losses(name, model)
+            adapted[name], unreliable[name] = posterior_losses(name, model)
         else:
             adapted[name] = model
-    return adapted, data, doubts + reliability_doubts(list(failures.values()), ["elpd_waic"])
+    return adapted, data, doubts + reliability_doubts(list(unreliable.values()), ["elpd_waic"])
 
 
 def recognise_all(
-    models: Mapping[str, object], data: Any, *, held_out_wanted: bool
+    models: Mapping[str, object], data: Any, failures: dict[str, str] | None = None
 ) -> tuple[dict[str, Candidate | Losses | Posterior], Any, list[str]]:
     """Like `adapt_all`, but posteriors keep their draws."""
-    recognised = {name: _recognise(name, model) for name, model in models.items()}
+    recognised = {}
+    for name, model in models.items():
+        try:
+            recognised[name] = _recognise(name, model)
+        except UnscorableError as error:
+            if failures is None:
+                raise
+            failures[name] = str(error)
     doubts = []
     check_same_outcomes({name: model for name, model in recognised.items() if isinstance(model, Posterior)})
 
@@ -43,11 +53,6 @@ def recognise_all(
     if fits:
         outcomes = shared_outcomes(fits)
         data = outcomes if data is None else data
-        if held_out_wanted and fits[0].has_seen(data):
-            doubts.append(
-                "The lmfit results are scored on the data they were fitted to, so the losses are in-sample and favour "
-                "the more flexible model. Pass new data as (x, y), or let misspec.curves cross-validate the fits."
-            )
         misfit = [fit.reduced_chi_square for fit in fits if fit.weighted]
         if misfit and not 0.2 < min(misfit) < 5:
             doubts.append(

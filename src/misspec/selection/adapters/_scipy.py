@@ -6,6 +6,7 @@ import numpy as np
 
 from misspec._checks import Floats, finite_array
 from misspec._errors import InputError
+from misspec.selection._candidate import UnscorableError
 
 
 class Distribution:
@@ -49,9 +50,9 @@ class Distribution:
             )
         if np.isneginf(scores).any():
             first = int(np.argmax(np.isneginf(scores)))
-            raise InputError(
+            raise UnscorableError(
                 f"Model {self.name!r} gives observation {first} ({values[first]}) zero probability, so its loss is "
-                "infinite. Those data rule the model out: leave it out, or widen its support."
+                "infinite. Check that value, or choose a law that allows it."
             )
         return -np.asarray(scores, dtype=np.float64)
 

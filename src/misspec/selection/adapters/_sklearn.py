@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from misspec._checks import Floats, finite_array
 from misspec._errors import InputError
+from misspec.selection.adapters._traces import fitted_to, same_figures
 
 # As in scikit-learn's log_loss. One such observation costs 36 nats.
 PROBABILITY_FLOOR = float(np.finfo(np.float64).eps)
@@ -57,6 +58,9 @@ class Classifier:
         cumulative = self._probabilities(inputs).cumsum(axis=1)
         drawn = (cumulative <= rng.random((len(cumulative), 1)) * cumulative[:, -1:]).sum(axis=1)
         return inputs, self.classes[drawn]
+
+    def has_seen(self, data: Any) -> bool | None:
+        return fitted_to(self.model, *self._unpack(data))
 
     def doubts(self, data: Any) -> list[str]:
         impossible = np.flatnonzero(self._label_probabilities(data) < PROBABILITY_FLOOR)
@@ -112,6 +116,7 @@ class Gaussians:
     """The Gaussian, or mixture of them, that a density model stands for. Data are X, one row an observation."""
 
     def __init__(self, name: str, model: Any) -> None:
+        self.model = model
         self.name, self.features = name, getattr(model, "feature_names_in_", None)
         self.weights = np.asarray(getattr(model, "weights_", [1.0]), dtype=np.float64)
         self.means = np.atleast_2d(np.asarray(model.means_ if hasattr(model, "means_") else model.mean_, np.float64))
@@ -140,6 +145,16 @@ class Gaussians:
         for j, (mean, factor) in enumerate(zip(self.means, self.factors, strict=True)):
             draws[components == j] = mean + draws[components == j] @ factor.T
         return draws
+
+    def has_seen(self, data: Any) -> bool | None:
+        rows = self._rows(data)
+        if hasattr(self.model, "explained_variance_"):
+            variance = np.var(rows @ self.model.components_[0], ddof=1)
+            return same_figures(variance, self.model.explained_variance_[0]) or None
+        centre = self.weights @ self.means
+        # Any two centred tables share their mean, so it proves nothing there.
+        centred = np.all(np.abs(centre) < 1e-3 * rows.std(axis=0))
+        return (not centred and same_figures(centre, rows.mean(axis=0))) or None
 
     def _rows(self, data: Any) -> Floats:
         if data is None or isinstance(data, tuple):

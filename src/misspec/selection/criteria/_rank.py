@@ -81,7 +81,9 @@ def criteria(
     beliefs = _option(priors, "priors", names)
     counts = {name: integer(k, f"n_parameters of model {name!r}", minimum=0) for name, k in counts.items()}
 
-    recognised, data, doubts = recognise_all(given, data, held_out_wanted=False)
+    # Losses that are means over windows do not add up to a likelihood.
+    data = data.in_bins() if callable(getattr(data, "in_bins", None)) else data
+    recognised, data, doubts = recognise_all(given, data)
     _same_counts({name: m._draws.n_observations for name, m in recognised.items() if isinstance(m, Posterior)})
     assessed = []
     with progress("Classical criteria", len(names)) as advance:

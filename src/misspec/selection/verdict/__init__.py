@@ -1,23 +1,28 @@
 """Which model is better on these data, would it win again, and can any be ruled out?"""
 
 from misspec.selection.verdict._compare import compare
-from misspec.selection.verdict._result import Comparison, headline, readable_table, reason_lines, settings_line
+from misspec.selection.verdict._printing import TITLES, Summary
+from misspec.selection.verdict._reasons import percent
+from misspec.selection.verdict._result import Comparison
 from misspec.selection.verdict._rule import checked_c_values, checked_threshold, draw_risks, paired_tests
 from misspec.selection.verdict._scoring import score
-from misspec.selection.verdict._sensitivity import Sensitivity, describe_ranges
+from misspec.selection.verdict._sensitivity import Sensitivity, describe_ranges, scan
+from misspec.selection.verdict._standing import Fitted, Ratio
 
 __all__ = [
+    "TITLES",
     "Comparison",
+    "Fitted",
+    "Ratio",
     "Sensitivity",
+    "Summary",
     "checked_c_values",
     "checked_threshold",
     "compare",
     "describe_ranges",
     "draw_risks",
-    "headline",
     "paired_tests",
-    "readable_table",
-    "reason_lines",
+    "percent",
+    "scan",
     "score",
-    "settings_line",
 ]

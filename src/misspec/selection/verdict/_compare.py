@@ -1,4 +1,4 @@
-"""The main job: which models can be ruled out?"""
+"""The main job: which model is better on these data, would it win again, and can any be ruled out?"""
 
 from collections.abc import Mapping
 from typing import Any
@@ -9,18 +9,28 @@ from numpy.typing import ArrayLike
 
 from misspec._checks import Floats, Seed, one_of
 from misspec._errors import InputError, warn
-from misspec.emd._grid import PROCESSES
-from misspec.emd._probability import win_probabilities
-from misspec.emd._process import checked_c, checked_paths
+from misspec.emd import PROCESSES, checked_c, checked_paths, win_probabilities
 from misspec.selection._inputs import by_name, draw_entropy
-from misspec.selection.verdict._doubts import doubts_about
-from misspec.selection.verdict._reasons import explain
+from misspec.selection.verdict._doubts import doubts_about, seen_rows
+from misspec.selection.verdict._forecast import by_replication, forecast
+from misspec.selection.verdict._reasons import Case, explain
 from misspec.selection.verdict._result import Comparison
-from misspec.selection.verdict._rule import checked_threshold, draw_risks, paired_tests, root_mean_square
+from misspec.selection.verdict._rule import (
+    checked_threshold,
+    draw_risks,
+    over_all_models,
+    paired_tests,
+    root_mean_square,
+)
 from misspec.selection.verdict._scoring import score
 from misspec.selection.verdict._sensitivity import Evidence
+from misspec.selection.verdict._standing import Fitted, standings
 
 _MAX_DRAWS = 10**8
+_COLUMNS = (
+    *("kept", "risk", "difference", "difference_se", "risk_mean", "risk_std", "risk_low", "risk_high", "discrepancy"),
+    *("standing", "n_parameters"),
+)
 
 
 def compare(
@@ -32,13 +42,20 @@ def compare(
     process: str = "cell-mean",
     n_paths: int = 4096,
     groups: ArrayLike | None = None,
+    replications: ArrayLike | None = None,
     rng: Seed = None,
+    _fitted: Fitted | None = None,
 ) -> Comparison:
-    """Rule out the models that would also lose on replications of the experiment, and keep the others.
+    """Say which model is best on these data, whether it would win again, and which models can be ruled out.
 
-    Model B is rejected when some model A meets two conditions: P(R_A < R_B) > ``threshold`` for their EMD risk
+    A model is *behind* when it is worse on these data by more than sampling error. The chance that this befalls a model
+    that is truly the best is at most 1 - ``threshold``, over all models together.
+
+    Model B is *rejected* when some model A meets two conditions: P(R_A < R_B) > ``threshold`` for their EMD risk
     distributions, and A's mean loss is lower by a paired sign-flip test at level 1 - ``threshold``, after Holm's
-    correction over all pairs. So the model with the lowest mean loss is always kept.
+    correction over all pairs. So is a model that trails a rejected one by that test.
+
+    A model that cannot be scored is *not judged*, as long as two others can be.
 
     Parameters
     ----------
@@ -55,6 +72,8 @@ def compare(
         Draws of each model's risk.
     groups
         One label per observation. Observations that depend on each other (a subject, a block of time) share one.
+    replications
+        One label per observation: the run, year or site, where the experiment was repeated. The forecast pools them.
 
     Returns
     -------
@@ -63,54 +82,98 @@ def compare(
     c, threshold, n_paths = checked_c(c), checked_threshold(threshold), checked_paths(n_paths)
     one_of(process, "process", PROCESSES)
     entropy = draw_entropy(rng)
-    if len(by_name(models)) * n_paths > _MAX_DRAWS:
-        raise InputError(f"{len(models)} models × {n_paths:,} paths is beyond the limit of {_MAX_DRAWS:,} draws.")
-    scored = score(models, data, groups, process, entropy)
+    fitted = _fitted or Fitted()
+    named = by_name({**fitted.failures, **models} if fitted.failures else models)
+    if len(named) * n_paths > _MAX_DRAWS:
+        raise InputError(f"{len(named)} models × {n_paths:,} paths is beyond the limit of {_MAX_DRAWS:,} draws.")
+    failures = dict(fitted.failures)
+    present = {name: model for name, model in named.items() if name not in failures}
+    scored = score(present, data, groups, process, entropy, replications=replications, failures=failures)
     names = scored.names
-    risks = draw_risks(names, scored.grids, c, n_paths, entropy)
-    probability, error = win_probabilities(risks, scored.grids)
-    tests = paired_tests(scored)
+    if len(names) < 2 and _fitted is None:
+        raise InputError(" ".join(failures.values()))
 
-    unit = "observations" if groups is None else "groups"
-    explained = [explain(model, names, probability, tests, threshold, unit) for model in range(len(names))]
-    rivals = {model: rival for model, (_, rival) in enumerate(explained) if rival is not None}
-    rejected = np.asarray(tests.beats(probability, threshold).any(axis=0))
-    # Paired differences rank the models more finely than their mean losses, which may share a large offset.
-    order = np.argsort((tests.difference > 0).sum(axis=1), kind="stable")
-    index = pd.Index(names, name="model")
+    grids = {names[model]: grid for model, grid in zip(scored.simulated, scored.grids, strict=True)}
+    risks = draw_risks(list(grids), scored.grids, c, n_paths, entropy)
+    wins = win_probabilities(risks, scored.grids) if risks else np.empty((2, 0, 0))
+    probability, error = (over_all_models(matrix, scored.simulated, len(names)) for matrix in wins)
+    tests = paired_tests(scored)
+    found = standings(scored, tests, probability, threshold, fitted, entropy)
+    case = Case(scored, tests, found, forecast(scored, tests), probability, threshold)
+
+    ranked = [names[model] for model in tests.order]
+    index = pd.Index([*ranked, *sorted(failures)], name="model")
 
     def matrix(values: Floats) -> pd.DataFrame:
-        return pd.DataFrame(values[np.ix_(order, order)], index=index[order], columns=index[order].rename(None))
+        whole = over_all_models(values[np.ix_(tests.order, tests.order)], range(len(names)), len(index))
+        return pd.DataFrame(whole, index=index, columns=index.rename(None))
 
-    low, high = np.quantile(risks, [0.025, 0.975], axis=1)
-    table = pd.DataFrame(
-        {
-            "kept": ~rejected,
-            "risk": scored.mean_losses,
-            "difference": tests.difference[:, order[0]],
-            "difference_se": tests.error[:, order[0]],
-            "risk_mean": [draws.mean() for draws in risks],
-            "risk_std": [root_mean_square(draws - draws.mean()) for draws in risks],
-            "risk_low": low,
-            "risk_high": high,
-            "discrepancy": [np.trapezoid(np.abs(g.observed - g.simulated), g.levels) for g in scored.grids],
-        },
-        index=index,
-    )
+    table = _table(case, risks, index)
+    standing = table["standing"]
+    contenders = list(index[standing.isin(["best", "contender"])])
+    counts = table.loc[contenders, "n_parameters"]
+    reasons = {names[model]: explain(case, model) for model in tests.order}
+    reasons |= {name: _without_name(failures[name], name) for name in sorted(failures)}
+    unjudged = list(index[standing == "not judged"])
+    seen, unsure = seen_rows(scored)
+    doubts = [
+        *seen,
+        *doubts_about(case, error, c),
+        *(f"Model {name!r} is not judged: {reasons[name]}" for name in unjudged),
+    ]
+    draws = dict(zip(grids, risks, strict=True))
     return Comparison(
-        kept=[names[model] for model in order if not rejected[model]],
-        rejected=[names[model] for model in order if rejected[model]],
-        reasons={names[model]: explained[model][0] for model in order},
-        table=table.iloc[order],
+        kept=list(index[table["kept"]]),
+        rejected=list(index[~table["kept"]]),
+        reasons=reasons,
+        table=table,
         probability=matrix(probability),
         probability_error=matrix(error),
         p_value=matrix(tests.p_value),
-        risks={names[model]: risks[model] for model in order},
-        warnings=warn(doubts_about(scored, tests, rivals, probability, error, c=c, threshold=threshold)),
+        risks={name: draws[name] for name in ranked if name in draws},
+        warnings=warn(doubts),
         c=c,
         threshold=threshold,
         process=process,
-        n_observations=len(scored.observed[0]),
+        n_observations=scored.n_observations,
         n_groups=None if groups is None else scored.n_units,
-        _evidence=Evidence(names, scored.grids, tests, threshold, c, probability, entropy),
+        best=ranked[0],
+        contenders=contenders,
+        behind=list(index[standing == "behind"]),
+        simplest=None if counts.isna().any() else counts.idxmin(),
+        forecast=matrix(case.forecast),
+        replications=by_replication(scored, tests),
+        _evidence=Evidence(names, grids, unjudged, tests, threshold, c, probability, entropy),
+        _notes=(*fitted.notes, *unsure),
     )
+
+
+def _table(case: Case, risks: list[Floats], index: pd.Index) -> pd.DataFrame:
+    scored, best = case.scored, case.tests.order[0]
+    rows: dict[str, dict[str, Any]] = {name: {"standing": "not judged"} for name in index}
+    for model, (name, risk, count) in enumerate(
+        zip(scored.names, scored.mean_losses, scored.n_parameters, strict=True)
+    ):
+        rows[name] = {
+            "standing": case.standings[model].kind,
+            "n_parameters": count,
+            "risk": risk,
+            "difference": case.tests.difference[model, best],
+            "difference_se": case.tests.error[model, best],
+        }
+    for model, draws, grid in zip(scored.simulated, risks, scored.grids, strict=True):
+        low, high = np.quantile(draws, [0.025, 0.975])
+        rows[scored.names[model]] |= {
+            "risk_mean": draws.mean(),
+            "risk_std": root_mean_square(draws - draws.mean()),
+            "risk_low": low,
+            "risk_high": high,
+            "discrepancy": np.trapezoid(np.abs(grid.observed - grid.simulated), grid.levels),
+        }
+    return pd.DataFrame([row | {"kept": row["standing"] != "rejected"} for row in rows.values()], index, _COLUMNS)
+
+
+def _without_name(reason: str, name: str) -> str:
+    """A message that opens with the model's name, as the end of a sentence about that model."""
+    reason = reason.removeprefix(f"Model {name!r}: ").replace(f"Model {name!r}", "it", 1)
+    return reason if reason[1:2].isupper() else reason[:1].lower() + reason[1:]

@@ -1,13 +1,14 @@
 """What a careful reader should know before trusting a verdict."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 
 import numpy as np
 
 from misspec._checks import Floats
-from misspec.emd._process import saturates
+from misspec.emd import saturates
 from misspec.selection._words import listed
-from misspec.selection.verdict._rule import PairedTests, root_mean_square
+from misspec.selection.verdict._reasons import Case
+from misspec.selection.verdict._rule import root_mean_square
 from misspec.selection.verdict._scoring import Scored
 from misspec.selection.verdict._signflip import sign_flip_p
 
@@ -18,44 +19,74 @@ _MANY_KEPT = 10
 _LEAST_SPREAD, _MOST_SPREAD = 0.01, 30.0
 
 
-def doubts_about(
-    scored: Scored,
-    tests: PairedTests,
-    rivals: Mapping[int, int],
-    probability: Floats,
-    error: Floats,
-    *,
-    c: float,
-    threshold: float,
-) -> Iterator[str]:
-    """``rivals`` gives, for each model but the best, the one that its reason names."""
+def doubts_about(case: Case, error: Floats, c: float) -> Iterator[str]:
+    """``error`` is the Monte Carlo error of the criterion's figures."""
+    scored = case.scored
     yield from scored.doubts
-    yield from _few_units(scored, threshold)
-    off_scale = list(_scale(scored)) if c > 0 else []
-    yield from off_scale
-    for model, rival in rivals.items():
-        yield from _dominated(scored, model, rival)
-
-    significant = tests.significant(threshold)
-    surely_rejected = (significant & (probability - 2 * error > threshold)).any(axis=0)
-    maybe_rejected = (significant & (probability + 2 * error > threshold)).any(axis=0)
-    if unsure := [repr(scored.names[model]) for model in np.flatnonzero(maybe_rejected & ~surely_rejected)]:
+    if len(scored.names) < 2:
+        return
+    yield from _few_units(scored, case.threshold)
+    if lacking := [repr(name) for model, name in enumerate(scored.names) if model not in scored.simulated]:
         yield (
-            f"The verdict on {listed(unsure)} is within Monte Carlo error of the threshold, and could change with the "
-            "seed. Draw more paths."
+            f"Ruling a model out needs simulated losses, and there are none for {listed(lacking)}. The standing and "
+            "the forecast do not need them. Give each model's losses on data that it simulated: --simulated FILE, "
+            "Losses(observed, simulated), or for a posterior the log likelihood of replicated data, as log_lik_rep."
         )
-    kept = ~tests.beats(probability, threshold).any(axis=0)
-    for model in np.flatnonzero(kept & significant.any(axis=0)).tolist():
-        if not off_scale and saturates(scored.grids[model], c):
+    off_scale = list(_scale(scored)) if c > 0 and scored.grids else []
+    yield from off_scale
+    for model, standing in enumerate(case.standings):
+        judged_by_signs = standing.kind != "not judged" and not standing.ratio
+        if judged_by_signs and case.tests.difference[model, standing.rival] > 0:
+            yield from _dominated(scored, model, standing.rival)
+    yield from _about_rejections(case, error, 0 if off_scale else c)
+    n_contenders = sum(standing.kind in ("best", "contender") for standing in case.standings)
+    if n_contenders >= _MANY_KEPT:
+        yield (
+            f"{n_contenders} models cannot be ruled out or told apart. Among so many, the lowest mean loss is partly "
+            "chance and flatters the model that has it; do not select on it alone."
+        )
+
+
+def seen_rows(scored: Scored) -> tuple[list[str], list[str]]:
+    """A warning for the models that show they were fitted to these rows, and a note for those that cannot tell."""
+    answers = {
+        name: ask(scored.data) for name in scored.names if (ask := getattr(scored.models[name], "has_seen", None))
+    }
+    if seen := [repr(name) for name, answer in answers.items() if answer]:
+        return [
+            f"{listed(seen)} {'is' if len(seen) == 1 else 'are'} scored on rows that "
+            f"{'it was' if len(seen) == 1 else 'they were'} fitted to. Such in-sample losses flatter the more flexible "
+            "model. Score new rows, or let misspec.curves.fit hold rows out."
+        ], []
+    if unknown := [name for name, answer in answers.items() if answer is None]:
+        return [], [
+            f"Caution: misspec cannot tell whether these are the training rows of {listed(unknown)}. If they are, the "
+            "losses are in-sample and flatter the more flexible model."
+        ]
+    return [], []
+
+
+def _about_rejections(case: Case, error: Floats, c: float) -> Iterator[str]:
+    scored, tests, threshold = case.scored, case.tests, case.threshold
+    kinds, names = np.array([standing.kind for standing in case.standings]), list(map(repr, scored.names))
+    surely, maybe = (tests.rejected(case.probability + side * error, threshold) for side in (-2, 2))
+    if unsure := [names[model] for model in np.flatnonzero(maybe & ~surely & (kinds != "not judged"))]:
+        yield (
+            f"Whether {listed(unsure)} can be ruled out is within Monte Carlo error of the threshold, and could change "
+            "with the seed. Draw more paths."
+        )
+    for model, grid in zip(scored.simulated, scored.grids, strict=True):
+        if kinds[model] == "behind" and tests.significant(threshold)[:, model].any() and saturates(grid, c):
             yield (
-                f"Model {scored.names[model]!r} is kept only because its losses lie so far from its own predictions "
+                f"Model {names[model]} is kept only because its losses lie so far from its own predictions "
                 "that its risk could be almost anything. That is no support for it: check its noise level."
             )
-    if kept.sum() >= _MANY_KEPT:
-        yield (
-            f"{kept.sum()} models cannot be ruled out. Among so many, the lowest mean loss is partly chance and "
-            "flatters the model that has it; do not select on it alone."
-        )
+    for model in np.flatnonzero(np.isin(kinds, ["contender", "behind"])):
+        if better := [names[other] for other in np.flatnonzero((kinds == "rejected") & (tests.difference[model] > 0))]:
+            yield (
+                f"Model {names[model]} has a higher mean loss than {listed(better)}, yet is not ruled out: its "
+                "losses vary too much to be sure. That is no support for it."
+            )
 
 
 def _few_units(scored: Scored, threshold: float) -> Iterator[str]:

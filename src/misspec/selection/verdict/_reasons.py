@@ -1,46 +1,78 @@
-"""Say in words why a model is kept or rejected."""
+"""Say in words why a model stands where it does."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
 from misspec._checks import Floats
 from misspec.selection._words import listed
 from misspec.selection.verdict._rule import PairedTests
+from misspec.selection.verdict._scoring import Scored
+from misspec.selection.verdict._standing import Standing
 
 
-def explain(
-    model: int, names: Sequence[str], probability: Floats, tests: PairedTests, threshold: float, unit: str
-) -> tuple[str, int | None]:
-    """The reason for one model, and the rival that it rests on. ``unit`` is "observations" or "groups"."""
-    wins, excess = probability[:, model], tests.difference[model]
-    ahead = np.flatnonzero(excess > 0)
-    if len(ahead) == 0:
-        twins = [names[other] for other in np.flatnonzero(excess == 0).tolist() if other != model]
-        return (f"tied with {listed(twins)} for the lowest mean loss." if twins else "lowest mean loss."), None
+@dataclass(frozen=True, eq=False)
+class Case:
+    """What the reasons draw on."""
 
-    beating = np.flatnonzero(tests.beats(probability, threshold)[:, model])
-    rival = int(beating[excess[beating].argmax()] if len(beating) else ahead[wins[ahead].argmax()])
-    share = f"{names[rival]} does better in {percent(wins[rival])} of replications"
-    lead = f"its lead of {_rounded(excess[rival], 3)} ± {_rounded(tests.error[model, rival], 2)} per observation"
-    p = _p_value(tests.p_value[model, rival])
-    if len(beating):
-        return f"{share}, and {lead} is not sampling error ({p}).", rival
-    if wins[rival] > threshold:
-        return f"too few {unit} to tell: {share}, but {lead} could be sampling error ({p}).", rival
-    needed = f"too close to call: {share}, short of the {100 * threshold:g}% needed"
-    if tests.significant(threshold)[rival, model]:
-        return f"{needed}. On these data {lead} is real ({p}), but the models' misfit could overturn it.", rival
-    return f"{needed}, and {lead} could be sampling error ({p}).", rival
+    scored: Scored
+    tests: PairedTests
+    standings: Sequence[Standing]
+    forecast: Floats
+    probability: Floats
+    threshold: float
+
+
+def explain(case: Case, model: int) -> str:
+    standing, names = case.standings[model], case.scored.names
+    if standing.kind == "best":
+        return _best(case, model)
+    if standing.kind == "not judged":
+        return "its fit did not converge, so it may look worse than it is. Try other starting values, or bounds."
+    rival, excess = names[standing.rival], case.tests.difference[model, standing.rival]
+    if excess == 0:
+        return f"tied with {rival} for the lowest mean loss."
+    lag = f"trails {rival} by {rounded(excess * case.scored.n_observations)} nats in total ({rounded(excess)} per row)"
+    chance = percent(case.forecast[standing.rival, model])
+    again = f"If the experiment were repeated, the chance that {rival} wins again is {chance}."
+    if standing.kind == "contender":
+        return f"{lag}, {_why_undecided(case, model)}. {again}"
+    if standing.follows:
+        return f"{lag}, which is more than chance ({_p(standing.p_value)}), and {rival} itself is ruled out."
+    if standing.ratio:
+        return f"{lag}, and fits worse than chance explains (likelihood ratio test, {_p(standing.p_value)}). {again}"
+    return f"{lag}, which is more than chance ({_p(standing.p_value)}). {again}"
+
+
+def _best(case: Case, model: int) -> str:
+    names, order = case.scored.names, case.tests.order
+    if len(names) == 1:
+        return "the only model that could be judged."
+    if twins := [names[other] for other in order[1:] if case.tests.difference[other, model] == 0]:
+        return f"tied with {listed(twins)} for the lowest mean loss."
+    return "predicts these data best: it has the lowest mean loss."
+
+
+def _why_undecided(case: Case, model: int) -> str:
+    scored = case.scored
+    leads = scored.differences(model, case.standings[model].rival)
+    unit = "rows" if scored.groups is None else "groups"
+    if leads.min() > 0 and case.tests.p_value[model, case.standings[model].rival] >= 1 - case.threshold:
+        return f"but {scored.n_units} {unit} are too few to be sure"
+    # A large total is no less a matter of chance if a row or two make most of it, but the reader will ask why.
+    if leads.sum() > 10 and np.sort(leads)[-2:].sum() > leads.sum() / 2 > leads[leads > 0].sum() / 4:
+        return f"but one or two {unit} make most of that, so it could be chance"
+    return "which could be chance"
 
 
 def percent(share: float) -> str:
-    return "over 99.9%" if share > 0.999 else f"{share:.1%}"
+    return "over 99%" if share > 0.99 else "under 1%" if share < 0.01 else f"{share:.0%}"
 
 
-def _rounded(value: float, digits: int) -> str:
+def rounded(value: float, digits: int = 3) -> str:
     return f"{float(f'{value:.{digits}g}'):,g}"
 
 
-def _p_value(p: float) -> str:
+def _p(p: float) -> str:
     return "p < 1e-12" if p < 1e-12 else f"p = {p:.2g}"

@@ -1,6 +1,5 @@
 """The result of `compare`."""
 
-import textwrap
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
@@ -8,8 +7,9 @@ from typing import Any
 import pandas as pd
 
 from misspec._checks import Floats
-from misspec._progress import printable
-from misspec.selection._words import c_text, listed
+from misspec._errors import warn
+from misspec.selection.verdict._forecast import Replications
+from misspec.selection.verdict._printing import Summary
 from misspec.selection.verdict._sensitivity import Evidence, Sensitivity, scan
 
 
@@ -19,21 +19,31 @@ class Comparison:
 
     Attributes
     ----------
+    best, contenders, behind
+        The model with the lowest mean loss; it and those that these data cannot tell from it; and those that are
+        worse on these data by more than sampling error, but not ruled out.
+    simplest
+        The contender with the fewest parameters, or None if one of them does not say how many it has.
     kept, rejected
-        Names.
+        The models that the EMD criterion does not rule out, those that are not judged included; and the others.
     reasons
-        For each name, why it is kept or rejected.
+        For each name, why it stands where it does.
     table
-        By name: ``kept``; ``risk``, the mean observed loss (lower is better); ``difference`` from the best model's,
-        with its paired standard error ``difference_se``, both per observation; the risk distribution's ``risk_mean``,
-        ``risk_std`` and central 95% interval ``risk_low`` to ``risk_high``; and ``discrepancy``, the mean distance
-        between the quantiles of the observed and the simulated losses.
+        By name: ``standing``; ``kept``; ``n_parameters``; ``risk``, the mean observed loss (lower is better);
+        ``difference`` from the best model's, with its paired standard error ``difference_se``, both per observation;
+        the risk distribution's ``risk_mean``, ``risk_std`` and central 95% interval ``risk_low`` to ``risk_high``; and
+        ``discrepancy``, the mean distance between the quantiles of the observed and the simulated losses. What is not
+        known is NaN, here and in the matrices.
+    forecast
+        ``.loc[a, b]`` is the chance that a has the lower mean loss in a new experiment of this size.
+    replications
+        Who won each replication and by how much, or None if none were labelled.
     probability, probability_error
-        ``.loc[a, b]`` is P(R_a < R_b), and its Monte Carlo standard error.
+        ``.loc[a, b]`` is the criterion's figure P(R_a < R_b), which is no frequency, and its Monte Carlo error.
     p_value
         The sign-flip test of equal mean losses for each pair, after Holm's correction.
     risks
-        For each name, the draws of its risk.
+        For each model that has simulated losses, the draws of its risk.
     """
 
     kept: list[str]
@@ -50,65 +60,38 @@ class Comparison:
     process: str
     n_observations: int
     n_groups: int | None
+    best: str
+    contenders: list[str]
+    behind: list[str]
+    simplest: str | None
+    forecast: pd.DataFrame
+    replications: Replications | None
     _evidence: Evidence = field(kw_only=True)
+    _notes: tuple[str, ...] = field(kw_only=True)
 
     def sensitivity(self, c: Iterable[float] | None = None) -> Sensitivity:
-        """Redo the verdict at other values of c: by default, the powers of 2 from 1/256 to 256."""
-        return scan(self._evidence, list(self.reasons), c)
+        """Redo the rejections at other values of c: by default, the powers of 2 from 1/256 to 256."""
+        result = scan(self._evidence, list(self.reasons), c)
+        warn(result.warnings)
+        return result
 
     def to_dict(self) -> dict[str, Any]:
-        """Plain values, as ``misspec compare --json`` prints them. ``["probability"][a][b]`` is P(R_a < R_b)."""
-        rows = self.table.to_dict("index")
+        """Plain values, as ``misspec compare --json`` prints them. ``["forecast"][a][b]`` is the chance that a wins."""
+
+        def plain(table: pd.DataFrame) -> Any:
+            return table.astype(object).where(table.notna(), None).to_dict("index")
+
         return {
-            "kept": self.kept,
-            "rejected": self.rejected,
-            "models": {name: row | {"reason": self.reasons[name]} for name, row in rows.items()},
-            "probability": self.probability.to_dict("index"),
-            "probability_error": self.probability_error.to_dict("index"),
-            "p_value": self.p_value.to_dict("index"),
+            **{key: getattr(self, key) for key in ("best", "contenders", "behind", "simplest", "kept", "rejected")},
+            "models": {name: row | {"reason": self.reasons[name]} for name, row in plain(self.table).items()},
+            **{key: plain(getattr(self, key)) for key in ("forecast", "probability", "probability_error", "p_value")},
+            "replications": self.replications and self.replications.to_dict(),
             "warnings": list(self.warnings),
+            "notes": list(self._notes),
             **{key: getattr(self, key) for key in ("c", "threshold", "process", "n_observations", "n_groups")},
         }
 
     def __str__(self) -> str:
-        reasons = [textwrap.fill(line, 100, subsequent_indent="    ") for line in reason_lines(self)]
-        table = readable_table(self).rename(index=printable).rename_axis(None)
-        numbers = table.to_string(float_format="{:.5g}".format)
-        return printable("\n".join([headline(self), "", *reasons, "", numbers, "", settings_line(self)]))
+        return str(Summary(self))
 
     __repr__ = __str__
-
-
-def headline(result: Comparison) -> str:
-    if not result.rejected:
-        return f"No model can be ruled out: keep {listed(result.kept)}."
-    return f"Keep {listed(result.kept)}. Reject {listed(result.rejected)}."
-
-
-def reason_lines(result: Comparison) -> list[str]:
-    return [
-        f"{name} is {'kept' if name in result.kept else 'rejected'} — {reason}"
-        for name, reason in result.reasons.items()
-    ]
-
-
-def readable_table(result: Comparison) -> pd.DataFrame:
-    table = result.table
-    return pd.DataFrame(
-        {
-            "verdict": table["kept"].map({True: "kept", False: "rejected"}),
-            "mean loss": table["risk"],
-            "risk: mean": table["risk_mean"],
-            "2.5%": table["risk_low"],
-            "97.5%": table["risk_high"],
-            "discrepancy": table["discrepancy"],
-        }
-    )
-
-
-def settings_line(result: Comparison) -> str:
-    groups = "" if result.n_groups is None else f" in {result.n_groups:,} groups"
-    return (
-        f"Lower is better. {result.n_observations:,} observations{groups}; c = {c_text(result.c)}; "
-        f"threshold {result.threshold:g}; {result.process} process."
-    )

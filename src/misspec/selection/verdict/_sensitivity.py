@@ -1,7 +1,7 @@
 """Over which values of c does each rejection hold?"""
 
 import itertools
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,22 +9,27 @@ import numpy as np
 import pandas as pd
 
 from misspec._checks import Floats
-from misspec._progress import printable, progress
-from misspec.emd._grid import Grid
-from misspec.emd._probability import win_probabilities
+from misspec._progress import printable
+from misspec.emd import Grid, win_probabilities
 from misspec.selection._words import c_text
-from misspec.selection.verdict._rule import PairedTests, checked_c_values, draw_risks
+from misspec.selection.verdict._rule import PairedTests, checked_c_values, draw_risks, over_all_models
 
 _SCAN = tuple(2.0**power for power in range(-8, 9))
 _SCAN_PATHS = 2048
+# A shallower dip under the threshold is Monte Carlo error.
+_LEAST_DIP = 0.01
 
 
 @dataclass(frozen=True, eq=False)
 class Evidence:
-    """What a comparison keeps of its input, so that it can be redone at another c without the data."""
+    """What a comparison keeps of its input, so that it can be redone at another c without the data.
+
+    The ``unconverged`` models lag only where their fits failed, so no c rejects them.
+    """
 
     names: Sequence[str]
-    grids: Sequence[Grid]
+    grids: Mapping[str, Grid]
+    unconverged: Collection[str]
     tests: PairedTests
     threshold: float
     c: float
@@ -44,14 +49,22 @@ class Sensitivity:
         The highest P(R_rival < R_model) among rivals whose lead is not sampling error; NaN where there is none.
     ranges
         For each model, the (lowest, highest) c of each unbroken run of rejections among the values tried.
+    warnings
+        Where a rejection that more doubt had lifted comes back, which is no evidence.
     """
 
     rejected: pd.DataFrame
     probability: pd.DataFrame
     ranges: dict[str, list[tuple[float, float]]]
+    warnings: tuple[str, ...] = ()
 
     def to_dict(self) -> dict[str, Any]:
-        return {"c": self.rejected.index.tolist(), "ranges": self.ranges, "rejected": self.rejected.to_dict("list")}
+        return {
+            "c": self.rejected.index.tolist(),
+            "ranges": self.ranges,
+            "rejected": self.rejected.to_dict("list"),
+            "warnings": list(self.warnings),
+        }
 
     def __str__(self) -> str:
         tried = self.rejected.index
@@ -63,24 +76,35 @@ class Sensitivity:
 
 def scan(evidence: Evidence, order: Sequence[str], values: Iterable[float] | None) -> Sensitivity:
     tried = sorted({evidence.c, *checked_c_values(_SCAN if values is None else values)})
-    significant = evidence.tests.significant(evidence.threshold)
-    strongest = np.full((len(tried), len(order)), np.nan)
-    with progress("Varying c", len(tried)) as advance:
-        for row, c in zip(strongest, tried, strict=True):
-            probability = evidence.probability
-            if c != evidence.c and significant.any():
-                risks = draw_risks(evidence.names, evidence.grids, c, _SCAN_PATHS, evidence.entropy)
-                probability, _ = win_probabilities(risks, evidence.grids)
-            row[:] = np.fmax.reduce(np.where(significant, probability, np.nan), axis=0)
-            advance()
+    names, tests, threshold = evidence.names, evidence.tests, evidence.threshold
+    significant, grids = tests.significant(threshold), list(evidence.grids.values())
+    simulated = [names.index(name) for name in evidence.grids]
+    varies = significant[np.ix_(simulated, simulated)].any()
+    risks = draw_risks(list(evidence.grids), grids, tried, _SCAN_PATHS, evidence.entropy) if varies else []
+    strongest, beaten = np.empty((len(tried), len(names))), np.empty((len(tried), len(names)), dtype=bool)
+    for row, c in enumerate(tried):
+        probability = evidence.probability
+        if varies and c != evidence.c:
+            wins, _ = win_probabilities([draws[row] for draws in risks], grids)
+            probability = over_all_models(wins, simulated, len(names))
+        strongest[row] = np.fmax.reduce(np.where(significant, probability, np.nan), axis=0)
+        beaten[row] = tests.rejected(probability, threshold)
 
-    table = pd.DataFrame(strongest, index=pd.Index(tried, name="c"), columns=evidence.names)[list(order)]
-    rejected = table > evidence.threshold
+    index, judged = pd.Index(tried, name="c"), [name for name in names if name not in evidence.unconverged]
+    table = pd.DataFrame(strongest, index, names)[judged].reindex(columns=order)
+    rejected = pd.DataFrame(beaten, index, names)[judged].reindex(columns=order, fill_value=False)
     ranges = {}
     for name in order:
         runs = (list(run) for holds, run in itertools.groupby(tried, key=rejected[name].to_dict().get) if holds)
         ranges[name] = [(run[0], run[-1]) for run in runs]
-    return Sensitivity(rejected, table, ranges)
+    lifted = (~rejected & (table < threshold - _LEAST_DIP)).cummax()
+    doubts = [
+        f"The rejection of {name!r} comes back from c = {c_text(back.idxmax())}, after a smaller c had lifted it. That "
+        "is no evidence: at so large a c the risk distributions are all but degenerate. Go by the lowest range alone."
+        for name, back in (rejected & lifted).items()
+        if back.any()
+    ]
+    return Sensitivity(rejected, table, ranges, tuple(doubts))
 
 
 def describe_ranges(sensitivity: Sensitivity, name: str) -> str:
@@ -90,4 +114,10 @@ def describe_ranges(sensitivity: Sensitivity, name: str) -> str:
         f"c = {c_text(low)}" if low == high else f"c from {c_text(low)} to {c_text(high)}"
         for low, high in sensitivity.ranges[name]
     ]
-    return f"rejected for {' and for '.join(spans)}" if spans else "kept at every c tried"
+    if not spans:
+        return "kept at every c tried"
+    if not sensitivity.rejected[name].iloc[0]:
+        return f"rejected only for {' and for '.join(spans)}, which is no evidence, since less doubt keeps it"
+    return f"rejected for {spans[0]}" + (
+        f" (and again for {' and for '.join(spans[1:])}, which is no evidence)" if spans[1:] else ""
+    )

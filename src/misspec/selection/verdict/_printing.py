@@ -1,0 +1,144 @@
+"""A verdict as its reader meets it, in the terminal and in the report."""
+
+import textwrap
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+from misspec._progress import printable
+from misspec.selection._words import c_text, listed
+from misspec.selection.verdict._reasons import percent, rounded
+
+TITLES = {
+    "best": "best",
+    "contender": "also possible",
+    "behind": "behind",
+    "rejected": "ruled out",
+    "not judged": "not judged",
+}
+_WIDTH = 100
+_MOST_REPLICATIONS = 12
+
+
+@dataclass(frozen=True, eq=False)
+class Summary:
+    """The sentences and tables of a `Comparison`."""
+
+    result: Any
+
+    @property
+    def headline(self) -> str:
+        standing = self.result.table["standing"]
+        names = {title: list(standing.index[standing == kind]) for kind, title in TITLES.items()}
+        return " ".join(f"{title.capitalize()}: {listed(found)}." for title, found in names.items() if found)
+
+    @property
+    def advice(self) -> list[str]:
+        result = self.result
+        if len(result.contenders) < 2:
+            return []
+        counts = result.table.loc[result.contenders, "n_parameters"]
+        fewest = list(counts.index[counts == counts.min()])
+        if result.simplest is None or len(fewest) == len(counts):
+            return []
+        verb = "has" if len(fewest) == 1 else "have"
+        return [
+            f"Of the models that are still possible, {listed(fewest)} {verb} the fewest parameters ({counts.min():g})."
+        ]
+
+    @property
+    def reasons(self) -> list[str]:
+        standing = self.result.table["standing"]
+        return [f"{name} ({TITLES[standing[name]]}): {reason}" for name, reason in self.result.reasons.items()]
+
+    @property
+    def table(self) -> pd.DataFrame:
+        result = self.result
+        table, n = result.table, result.n_observations
+        rivals = table.index != result.best
+        totals = [f"{rounded(n * row.difference)} ± {rounded(n * row.difference_se, 2)}" for row in table.itertuples()]
+        scored = rivals & table["risk"].notna()
+        # The figure that decides a rejection: the highest among the rivals that are ahead.
+        criterion = result.probability.where(
+            table["difference"].to_numpy()[:, None] < table["difference"].to_numpy()
+        ).max()
+        columns = {
+            "standing": table["standing"].map(TITLES),
+            "parameters": table["n_parameters"].map("{:g}".format, na_action="ignore"),
+            "mean loss": table["risk"].map("{:.5g}".format, na_action="ignore"),
+            "nats behind": pd.Series(totals, table.index).where(scored),
+            "best wins again": result.forecast.loc[result.best].where(scored).map(percent, na_action="ignore"),
+            "criterion": criterion.map("{:.3f}".format, na_action="ignore"),
+        }
+        return pd.DataFrame(columns).dropna(axis=1, how="all").fillna("–")
+
+    @property
+    def legend(self) -> list[str]:
+        result = self.result
+        lines = ["Loss is how badly a model predicts a row, in nats for a log loss; lower is better."]
+        if result.behind or result.rejected:
+            lines.append(
+                "Behind means clearly worse on these data. Ruled out means that the lag is also too large for the "
+                f"models' own misfit to overturn: the EMD criterion's figure is above {result.threshold:g}. That "
+                "figure is no frequency."
+            )
+        return [" ".join(lines), *result._notes]
+
+    @property
+    def settings(self) -> str:
+        result = self.result
+        groups = "" if result.n_groups is None else f" in {result.n_groups:,} groups"
+        rule = f"c = {c_text(result.c)}; threshold {result.threshold:g}; {result.process} process"
+        return f"{result.n_observations:,} observations{groups}{f'; {rule}' if result.risks else ''}."
+
+    @property
+    def replication_lines(self) -> list[str]:
+        found, best = self.result.replications, self.result.best
+        count = len(found.winner)
+        wins = found.table["wins"].sort_values(ascending=False, kind="stable")
+        score = listed([f"{name} wins {n}" for name, n in wins.items() if n])
+        lines = [
+            f"Of {count} replication{'s' * (count > 1)}, {score}. The chances above pool them, and are for one more."
+        ]
+        for name, row in found.table.drop(best).iloc[: _MOST_REPLICATIONS * (count > 1)].iterrows():
+            lines.append(
+                f"{best} beats {name} in {(found.difference[name] > 0).sum()} of {count}; its lead per row ranges from "
+                f"{rounded(row['lowest'], 2)} to {rounded(row['highest'], 2)}."
+            )
+        return lines
+
+    @property
+    def replication_table(self) -> pd.DataFrame:
+        """Each model's lag behind the winner of each replication, in total nats."""
+        found = self.result.replications
+        lags = found.difference.sub(found.difference.min(axis=1), axis=0).mul(found.n_observations, axis=0)
+        return pd.concat([found.n_observations.rename("rows"), found.winner, lags.map(rounded)], axis=1)
+
+    def __str__(self) -> str:
+        parts = [
+            [*_wrapped([self.headline], width=10**6), *_wrapped(self.advice)],
+            _wrapped(self.reasons, indent=4),
+            [_text(self.table.rename_axis(None))],
+        ]
+        if self.result.replications is not None:
+            table = self.replication_table
+            parts.append(_wrapped(self.replication_lines, indent=4))
+            parts.append(
+                ["Nats behind the winner of each replication:", _text(table.head(_MOST_REPLICATIONS).rename_axis(None))]
+            )
+            if len(table) > _MOST_REPLICATIONS:
+                parts[-1].append(f"The report and the JSON also hold the other {len(table) - _MOST_REPLICATIONS}.")
+        parts.append(_wrapped([*self.legend, self.settings]))
+        return printable("\n\n".join("\n".join(lines) for lines in parts))
+
+
+def _wrapped(lines: list[str], *, width: int = _WIDTH, indent: int = 0) -> list[str]:
+    return [textwrap.fill(line, width, subsequent_indent=" " * indent, break_on_hyphens=False) for line in lines]
+
+
+def _text(table: pd.DataFrame) -> str:
+    def clean(value: object) -> str:
+        return printable(str(value))
+
+    return str(table.map(clean).rename(index=clean, columns=clean).to_string())
