@@ -1,0 +1,5 @@
+"""Ordinary differential equations as predictors."""
+
+from misspec.curves.equations._predictor import Equations
+
+__all__ = ["Equations"]
