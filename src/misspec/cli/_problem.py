@@ -2,6 +2,7 @@
 
 import copy
 import re
+import tomllib
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any
@@ -30,6 +31,7 @@ _BY_PARAMETER = {
     "constant": ("constants", "k=1.38e-23"),
     "bounds": ("bounds", "T=0:10"),
     "prior": ("prior", "T=uniform(1,5)"),
+    "per": ("per", "Vm=state"),
 }
 _BY_MODEL = ("noise", "sigma", "df")
 
@@ -57,7 +59,11 @@ def with_options(fields: Mapping[str, Any], options: Mapping[str, Any]) -> dict[
         if name in _section(fields, "models"):
             raise InputError(f"--model: two models are named {name!r}. Write each as NAME=FORMULA, with its own name.")
         fields["models"][name] = {"formula": formula}
+    if "try" in options:
+        options["try"] = ",".join(options["try"])
     models = fields["models"] if isinstance(fields.get("models"), dict) else {}
+    for text in options.pop("set", ()):
+        _set(fields, models, text)
 
     for option in _BY_MODEL:
         for text in options.pop(option, ()):
@@ -79,6 +85,22 @@ def with_options(fields: Mapping[str, Any], options: Mapping[str, Any]) -> dict[
     return fields | options
 
 
+def _set(fields: dict[str, Any], models: dict[str, Any], text: str) -> None:
+    """Any setting of the file, as [MODEL.]SETTING[.NAME]=VALUE."""
+    path, equals, value = (part.strip() for part in text.partition("="))
+    if not (path and equals and value):
+        raise InputError(f"--set: cannot read {text!r}. Write it as in --set trials=n or --set 'sir.rates.I=-g*I'")
+    model = max((name for name in models if path.startswith(f"{name}.")), key=len, default=None)
+    if model is not None:
+        fields, path = _section(models, model), path[len(model) + 1 :]
+    setting, dot, name = path.partition(".")
+    try:
+        parsed = tomllib.loads(f"value = {value}")["value"]
+    except tomllib.TOMLDecodeError:  # Text needs no quotes here.
+        parsed = value
+    (_section(fields, setting) if dot else fields)[name if dot else setting] = parsed
+
+
 def _assignments(option: str, texts: Sequence[str]) -> Iterator[tuple[str, Any]]:
     for text in texts:
         # A comma starts a new assignment only where a name and = follow it.
@@ -92,7 +114,8 @@ def _assignments(option: str, texts: Sequence[str]) -> Iterator[tuple[str, Any]]
                 low, high = value.split(":")
                 yield key, (number(low or "-inf", "--bounds"), number(high or "inf", "--bounds"))
             else:
-                yield key, value if option == "prior" else number(value, f"--{option}")
+                is_text = option in ("prior", "per") or (option, value) == ("start", "auto")
+                yield key, value if is_text else number(value, f"--{option}")
 
 
 def _section(fields: dict[str, Any], key: str) -> dict[str, Any]:

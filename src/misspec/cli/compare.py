@@ -36,16 +36,25 @@ def _option(metavar: str, text: str) -> Any:
 
 def command(
     sources: Annotated[list[Path], typer.Argument(metavar="SOURCE", help="See above.")],
-    model: Annotated[Texts, _option("NAME=FORMULA", "A rival formula; repeat for each.")] = None,
+    model: Annotated[Texts, _option("NAME=FORMULA", "A rival formula or named model; repeat for each.")] = None,
+    sets: Annotated[
+        Texts, typer.Option("--try", metavar="SET", help="Named models, such as growth: see misspec models.")
+    ] = None,
     y: Annotated[Text, typer.Option("--y", metavar="COLUMN", help="The measured column.")] = None,
     start: Annotated[Texts, _option("[MODEL.]P=VALUE", "Starting values, as in T=3,mu=0.")] = None,
     bounds: Annotated[Texts, _option("[MODEL.]P=LOW:HIGH", "Bounds; either side may be empty.")] = None,
     constant: Annotated[Texts, _option("[MODEL.]P=VALUE", "Values that are not fitted.")] = None,
     prior: Annotated[Texts, _option("[MODEL.]P=PRIOR", "For --criteria, as in 'T=uniform(1,5)'.")] = None,
+    per: Annotated[Texts, _option("[MODEL.]P=COLUMN", "A value of P for each level of the column.")] = None,
+    settings: Annotated[
+        Texts, typer.Option("--set", metavar="[MODEL.]SETTING=VALUE", help="Any setting of a models file.")
+    ] = None,
     noise: Annotated[Texts, _option("[MODEL=]NAME", "gaussian (default), student-t, poisson or log-normal.")] = None,
     sigma: Annotated[Texts, _option("[MODEL=]FORMULA", "The width of the noise; fitted if left out.")] = None,
     df: Annotated[Texts, _option("[MODEL=]NUMBER", "Degrees of freedom of student-t. [default: 4]")] = None,
-    x: Annotated[Text, typer.Option("--x", metavar="COLUMN", help="The column to interleave and draw along.")] = None,
+    x: Annotated[
+        Text, typer.Option("--x", metavar="COLUMN", help="The input of named models, and the axis of plots.")
+    ] = None,
     folds: Annotated[int | None, _option("K", "Parts that are held out in turn. [default: 10]")] = None,
     split: Annotated[Text, _option("NAME", "interleaved (default) or blocks.")] = None,
     test: Annotated[Text, _option("FILE", "A table to score, in place of folds.")] = None,
@@ -95,6 +104,7 @@ def command(
     """
     formulas = given(model=model, y=y, start=start, bounds=bounds, constant=constant, prior=prior, noise=noise)
     formulas |= given(sigma=sigma, df=df, x=x, folds=folds, split=split, test=test, restarts=restarts)
+    formulas |= given(per=per, **{"try": sets, "set": settings})
     reading = given(
         columns=None if columns is None else columns.split(","),
         decimal=decimal,
@@ -156,12 +166,12 @@ def _formulas(
 
     if source.suffix.lower() == ".toml":
         fits = fit_fields(with_options(read_problem(source), options), source, seed)
-    elif "model" in options and "data" not in options:
+    elif options.keys() & {"model", "try"} and "data" not in options:
         fits = fit_fields(with_options({"data": source}, options), None, seed)
     else:
         raise InputError(
-            f"{source}: a table needs either --y and --model NAME=FORMULA, to fit formulas to it, or --simulated FILE, "
-            "if it holds losses. A file of models must end in .toml, and only it takes --data."
+            f"{source}: a table needs either --y and --model NAME=FORMULA or --try SET, to fit models to it, or "
+            "--simulated FILE, if it holds losses. A file of models must end in .toml, and only it takes --data."
         )
     if calibrating and fits._defaults.compare.get("c") != "auto":
         raise InputError(f"--{next(iter(calibrating))} concerns the calibration of c. Add --c auto, or leave it out.")

@@ -1,112 +1,101 @@
 """A curve's settings, checked and turned into a model for the engine."""
 
 import math
-import numbers
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from misspec._checks import finite_array, positive
 from misspec._errors import InputError
-from misspec.curves.formulas import Formula, Function
-from misspec.fitting import Model, Parameter, Predictor, suggestion
-from misspec.laws import Law, law_of, prior_of
+from misspec.curves._noise import noise_of
+from misspec.curves._parameters import Declared
+from misspec.curves.equations import Equations
+from misspec.curves.formulas import Formula, Function, defined_name
+from misspec.curves.named import written_out
+from misspec.data.tables import match_column
+from misspec.fitting import Model, Predictor, place, read_labels, suggestion
 
 if TYPE_CHECKING:
     from misspec.curves._curve import Curve
-
-MAX_PARAMETERS = 100
 
 
 def build(curve: "Curve", table: pd.DataFrame | None) -> Model:
     """The model that ``curve`` states for ``table``. With no table, its settings are checked as far as they can be."""
     if not isinstance(curve.y, str):
         raise InputError(f"y must be the name of the measured column, not a {type(curve.y).__name__}.")
-    start, constants = _numbers(curve.start, "start"), _numbers(curve.constants, "constants")
-    law = law_of(curve.noise)
-    predictor = _expression(curve.formula, "The formula", [*start, *constants])
-    arguments = _stated_arguments(curve, law, [*start, *constants, "mean"])
+    declared = Declared(curve)
+    if (full := written_out(curve, table)) is not curve:
+        return build(full, table)
+
+    def expression(given: object, what: str) -> Formula | Function:
+        if isinstance(given, str):
+            return Formula(given, what, curve.let)
+        if callable(given):
+            return Function(given, what, [*declared.names, *(() if what == "The formula" else ("mean",))])
+        raise InputError(f"{what} must be text or a function, not {given!r}.")
+
+    if curve.rates or curve.initial or curve.time is not None:
+        predictor: Predictor = _equations(curve, [*declared.names, *(() if table is None else table.columns)])
+    else:
+        predictor = expression(curve.formula, "The formula")
+    law, arguments = noise_of(curve, expression)
     in_arguments = (name for stated in arguments.values() for name in stated.names if name != "mean")
     used = dict.fromkeys([*predictor.names, *in_arguments])
+    for setting, names in (("let", map(defined_name, curve.let)), ("rates", curve.rates)):
+        for name in set(names).intersection(declared.names):
+            raise InputError(f"{name!r} is defined in {setting}, so it cannot be a parameter or a constant too.")
 
     unstated = [argument for argument in law.arguments if argument.name not in arguments and argument.default is None]
     fitted = {
         argument.name: f"noise_{argument.name}" if argument.name in used else argument.name for argument in unstated
     }
-    for name in fitted.values():
-        if name in constants:
+    of_law = {fitted[argument.name]: (argument.lower, argument.upper) for argument in unstated}
+    parameters = declared.parameters(used, of_law, table)
+    constants = {"pi": np.float64(math.pi)} | declared.constants
+    model = Model(curve.y, predictor, law, parameters, arguments, constants, fitted=fitted)
+    if table is not None:
+        _check_labels(model, table)
+        if isinstance(predictor, Equations):
+            _check_times(predictor, model, table)
+    return model
+
+
+def _equations(curve: "Curve", taken: Collection[str]) -> Equations:
+    if not isinstance(curve.formula, str):
+        raise InputError("With rates, the formula must be text that names the measured state, as in formula = 'I'.")
+    return Equations(curve.formula, curve.time, curve.rates, curve.initial, curve.let, taken)
+
+
+def _check_labels(model: Model, table: pd.DataFrame) -> None:
+    """A misspelt label would quietly match no row."""
+    for name, label in dict.fromkeys(pair for part in model.predictors for pair in getattr(part, "comparisons", ())):
+        if name not in model.inputs:
+            raise InputError(f"{name!r} is compared with the label {label!r}, but it is a number and no column.")
+        if match_column(table, name) is not None and label not in (labels := pd.unique(read_labels(table, name))):
+            shown = ", ".join(map(repr, labels[:10].tolist())) + (" and more" if labels.size > 10 else "")
             raise InputError(
-                f"constants names {name!r}, which does not fix the width of the noise. "
-                f"Give that as the setting {name.removeprefix('noise_')}."
+                f"No row has {name} == {label!r}.{suggestion(label, labels.tolist())} The column holds {shown}."
             )
-    ranges = {name: (-math.inf, math.inf) for name in start if name not in fitted.values()}
-    if len(ranges) > MAX_PARAMETERS:
-        raise InputError(f"There are {len(ranges):,} parameters, and the limit is {MAX_PARAMETERS}.")
-    for name in ranges:
-        if name not in used:
-            raise InputError(f"start names {name!r}, which the model does not use.{suggestion(name, used)}")
-        if name in constants:
-            raise InputError(f"{name!r} stands in both start and constants. Choose whether it is fitted.")
-    ranges |= {fitted[argument.name]: (argument.lower, argument.upper) for argument in unstated}
-    for setting, given_names in (("bounds", curve.bounds), ("prior", curve.prior)):
-        for name in given_names:
-            if name not in ranges:
-                raise InputError(f"{setting} names {name!r}, which is not among the parameters {tuple(ranges)}.")
-    parameters = tuple(_parameter(curve, name, start.get(name, math.nan), *ranges[name]) for name in ranges)
-    return Model(curve.y, predictor, law, parameters, arguments, {"pi": np.float64(math.pi)} | constants, fitted=fitted)
 
 
-def _stated_arguments(curve: "Curve", law: Law, declared: list[str]) -> dict[str, Predictor]:
-    known = {argument.name for argument in law.arguments}
-    stated: dict[str, Any] = {"df": positive(curve.df, "df")}
-    if curve.sigma is not None:
-        if "sigma" not in known:
-            raise InputError(f"{law.name.capitalize()} noise has no sigma. Leave sigma out.")
-        stated["sigma"] = curve.sigma
-    return {
-        name: _expression(
-            given if isinstance(given, str) or callable(given) else repr(positive(given, name)), name, declared
+def _check_times(equations: Equations, model: Model, table: pd.DataFrame) -> None:
+    columns = equations.time_names.intersection(model.inputs)
+    if not columns:
+        raise InputError('time uses no column. Name the one that holds the times, as in time = "day".')
+    if columns <= equations.condition_names:
+        raise InputError(
+            f"rates or initial use {min(columns)!r}, which time is made of, and would hold it fixed along each "
+            "solution. In rates, write t for the time; or name the time with let, and use that name in both."
         )
-        for name, given in stated.items()
-        if name in known
-    }
-
-
-def _parameter(curve: "Curve", name: str, start: float, lowest: float, highest: float) -> Parameter:
-    low, high = _interval(name, curve.bounds.get(name, (None, None)))
-    # A law's own constants need no start, so one that they cannot take is passed over.
-    if math.isfinite(lowest) and not max(low, lowest) < start <= min(high, highest):
-        start = math.nan
-    if start < low or start > high:
-        raise InputError(f"{name!r} starts at {start:g}, outside its bounds {(low, high)}.")
-    prior = prior_of(name, curve.prior[name]) if name in curve.prior else None
-    return Parameter(name, float(start), max(low, lowest), min(high, highest), prior)
-
-
-def _expression(given: object, what: str, declared: list[str]) -> Formula | Function:
-    if isinstance(given, str):
-        return Formula(given, what)
-    if callable(given):
-        return Function(given, what, declared)
-    raise InputError(f"{what} must be text or a function, not {given!r}.")
-
-
-def _numbers(given: object, what: str) -> dict[str, Any]:
-    if not isinstance(given, Mapping):
-        raise InputError(f"{what} must map names to numbers, as in {{'a': 1.0}}, not {given!r}.")
-    return {name: finite_array(value, f"{what}, {name!r}", ndim=0)[()] for name, value in given.items()}
-
-
-def _interval(name: str, given: Any) -> tuple[float, float]:
-    if np.shape(given) == (2,) and all(side is None or isinstance(side, numbers.Real) for side in given):
-        low, high = (
-            float(default if side is None else side) for side, default in zip(given, (-math.inf, math.inf), strict=True)
-        )
-        if low < high:
-            return low, high
-    raise InputError(
-        f"The bounds of {name!r} must be a low and a higher number, as in [0, inf], not {given!r}. "
-        "To hold a value fixed, put it in constants; or in sigma, if it is the width of the noise."
-    )
+    if equations.time_names.isdisjoint(model.symbol_of):
+        model.columns(table)
+        symbols: Mapping[str, Any] = {**model.constants, **model.read(table).inputs}
+        with np.errstate(all="ignore"):
+            times = equations.times(symbols)
+        if not (valid := (times >= 0) & np.isfinite(times)).all():
+            row = int(valid.argmin())
+            raise InputError(
+                f"time is {times[row]:g} on {place(table, row)}, and the equations start at 0. Shift it, as in "
+                f'time = "{min(columns)} + 10"; or write max({min(columns)}, 0) if nothing changes before 0.'
+            )

@@ -10,6 +10,8 @@ from misspec._checks import Seed
 from misspec._errors import warn
 from misspec.curves._build import build
 from misspec.curves._fit import Fit
+from misspec.curves._parameters import starts_of
+from misspec.curves.named import written_out
 from misspec.fitting import Model, Table, as_frame, estimate
 from misspec.laws import Law
 
@@ -22,11 +24,12 @@ class Curve:
     ----------
     formula
         Text such as ``"a * exp(-t / tau)"``, or a function such as ``lambda t, a, tau: ...``. Each name is a
-        column, or stands in ``start`` or ``constants``.
+        column, or stands in ``start`` or ``constants``. It may also be the name of a model, such as ``"logistic"``.
     y
         The measured column.
     start
-        The starting value of each parameter.
+        The starting value of each parameter. With None, or a list of names alone, the search finds one; so it does
+        for a name that stands only in ``bounds`` or ``per``.
     bounds
         ``(low, high)`` for any of the parameters. Either may be infinite or None.
     constants
@@ -44,21 +47,38 @@ class Curve:
     prior
         For the Bayesian criteria alone: a frozen SciPy distribution, or text such as ``"uniform(1, 5)"``, for each
         parameter.
+    per
+        For each parameter that differs between conditions, the column that labels them. ``{"Vm": "state"}`` gives
+        ``Vm[treated]`` and ``Vm[untreated]``, which ``start``, ``bounds``, ``constants`` and ``prior`` may name too.
+    let
+        Names for parts of the formulas, with or without arguments: ``{"r": "exp(lr)", "E(z)": "sqrt(1 + z)"}``.
+    time, rates, initial
+        Differential equations: the column or formula that gives the time, and for each state its rate of change and
+        its value at time 0. ``formula`` then uses the states.
+    x
+        The input of a named model: a column, or a formula of columns.
     """
 
     formula: str | Callable[..., Any]
     _: KW_ONLY
     y: str
-    start: Mapping[str, float] = field(default_factory=dict)
+    start: Mapping[str, Any] = field(default_factory=dict)
     bounds: Mapping[str, tuple[float | None, float | None]] = field(default_factory=dict)
     constants: Mapping[str, float] = field(default_factory=dict)
     noise: str | Law = "gaussian"
     sigma: float | str | Callable[..., Any] | None = None
     df: float = 4.0
     prior: Mapping[str, Any] = field(default_factory=dict)
+    per: Mapping[str, str] = field(default_factory=dict)
+    let: Mapping[str, str | float] = field(default_factory=dict)
+    time: str | None = None
+    rates: Mapping[str, str | float] = field(default_factory=dict)
+    initial: Mapping[str, str | float] = field(default_factory=dict)
+    x: str | None = None
     _model: Model = field(init=False, repr=False)
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "start", starts_of(self.start))
         object.__setattr__(self, "_model", build(self, None))
 
     @property
@@ -81,6 +101,7 @@ class Curve:
         ``restarts`` short fits from around ``start`` look for a better optimum; with 0, nothing is drawn.
         """
         table = as_frame(data)
-        found = Fit(self, estimate(build(self, table), table, restarts=restarts, rng=np.random.default_rng(rng)))
+        curve = written_out(self, table)
+        found = Fit(curve, estimate(build(curve, table), table, restarts=restarts, rng=np.random.default_rng(rng)))
         warn(found.warnings)
         return found

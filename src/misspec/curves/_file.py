@@ -1,41 +1,40 @@
 """A problem as a TOML file: a table, rival formulas, and how to score them."""
 
+import dataclasses
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path, PureWindowsPath
 from typing import Annotated, Any
 
+import pandas as pd
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from misspec._checks import Seed, integer
-from misspec._errors import InputError
+from misspec._errors import InputError, warn
 from misspec._files import PathLike, read_toml, validated
 from misspec.curves._curve import Curve
+from misspec.curves._parameters import starts_of
 from misspec.curves._rivals import Defaults, Fits, fit
-from misspec.curves.formulas import Formula, suggestion
+from misspec.curves._sets import suited
+from misspec.curves._sharing import curves_of
+from misspec.curves.named import members
 from misspec.data import read_table
-from misspec.data.tables import folded
+from misspec.data.tables import folded, match_column
 from misspec.emd._process import checked_c
-from misspec.fitting import Variation, about
+from misspec.fitting import Variation, about, suggestion
+from misspec.laws import LAWS
 from misspec.selection.verdict import checked_threshold
 
-_NOISE_SPELLINGS = {
-    "normal": "gaussian",
-    "gauss": "gaussian",
-    "gaussian": "gaussian",
-    "t": "student-t",
-    "student": "student-t",
-    "studentt": "student-t",
-    "poisson": "poisson",
-    "lognormal": "log-normal",
+_NOISE_SPELLINGS = {folded(name): name for name in LAWS} | {
+    **dict.fromkeys(("normal", "gauss"), "gaussian"),
+    **dict.fromkeys(("t", "student"), "student-t"),
+    **dict.fromkeys(("negbin", "nbinom"), "negative-binomial"),
 }
 _REQUIRED = {
     "data": 'Name the table at the top of the file, as in data = "measurements.csv"',
     "y": 'Name the measured column, with y = "..." at the top of the file or with --y',
-    "models": "Give each model a table [models.NAME] with a formula, or an option --model NAME=FORMULA",
-    "formula": 'Give one, as in formula = "a * x + b"',
 }
-_SHARED_BY_NAME = ("start", "bounds", "prior")
+_CURVE_SETTINGS = [setting.name for setting in dataclasses.fields(Curve) if setting.init and setting.name != "y"]
 
 
 def _number(value: object) -> object:
@@ -61,6 +60,7 @@ def _c(value: object) -> object:
 
 Number = Annotated[float, BeforeValidator(_number)]
 Count = Annotated[int, BeforeValidator(_number)]
+NumberOrText = Annotated[float | str, BeforeValidator(_number_or_text)]
 NoiseName = Annotated[str, BeforeValidator(lambda name: _NOISE_SPELLINGS.get(folded(name), name))]
 
 
@@ -72,33 +72,39 @@ class _Table(BaseModel):
     def _known_keys(cls, fields: Any) -> Any:
         if not isinstance(fields, Mapping):
             raise ValueError(f"expected a table of settings, not {fields!r}")
-        for key in sorted(fields.keys() - cls.model_fields.keys()):
-            if cls is not _Problem and key not in _Shared.model_fields and key in _Problem.model_fields:
+        for key in sorted(fields.keys() - cls.keys()):
+            if key in _Problem.keys() - _Model.keys():
                 raise ValueError(f"{key!r} belongs at the top of the file, above the first [table]")
-            raise ValueError(f"there is no setting {key!r}.{suggestion(key, cls.model_fields)}".removesuffix("."))
+            raise ValueError(f"there is no setting {key!r}.{suggestion(key, cls.keys())}".removesuffix("."))
         for key, example in _REQUIRED.items():
             if key in cls.model_fields and key not in fields:
                 raise ValueError(f"{key} is missing. {example}")
         return fields
 
+    @classmethod
+    def keys(cls) -> set[str]:
+        own = {field.alias or name for name, field in cls.model_fields.items()}
+        return own.union(_CURVE_SETTINGS) if issubclass(cls, _Model) else own
+
     def given(self, *keys: str) -> dict[str, Any]:
         return {key: value for key in keys if (value := getattr(self, key)) is not None}
 
 
-class _Shared(_Table):
-    """What a model may set for itself, or take from the top of the file."""
+class _Model(_Table):
+    """Any setting of `Curve`, which checks it. Those listed here are also read from text, as options give them."""
 
+    model_config = ConfigDict(extra="allow")
+
+    formula: str | None = None
     noise: NoiseName | None = None
-    sigma: Annotated[float | str, BeforeValidator(_number_or_text)] | None = None
-    df: Number | None = None
-    start: dict[str, Number] = {}
-    bounds: dict[str, tuple[Number, Number]] = {}
-    constants: dict[str, Number] = {}
-    prior: dict[str, Any] = {}
+    sigma: NumberOrText | None = None
+    df: NumberOrText | None = None
+    start: Annotated[dict[str, Number], BeforeValidator(starts_of)] | None = None
+    bounds: dict[str, tuple[Number, Number]] | None = None
+    constants: dict[str, Number] | None = None
 
-
-class _Model(_Shared):
-    formula: str
+    def settings(self) -> dict[str, Any]:
+        return {key: value for key, value in self if key in _CURVE_SETTINGS and value is not None}
 
 
 class _Calibration(_Table):
@@ -111,7 +117,7 @@ class _Calibration(_Table):
     bias: Number | None = None
 
 
-class _Problem(_Shared):
+class _Problem(_Model):
     format_version: Annotated[Count, Field(ge=1, le=1)] = 1
     data: str
     test: str | None = None
@@ -129,7 +135,8 @@ class _Problem(_Shared):
     threshold: Number | None = None
     process: str | None = None
     n_paths: Count | None = None
-    models: dict[str, _Model]
+    models: dict[str, _Model] = {}
+    sets: str | list[str] | None = Field(None, alias="try")
     calibration: _Calibration = _Calibration.model_construct()
 
 
@@ -149,8 +156,12 @@ def read_problem(path: PathLike) -> dict[str, Any]:
         raise InputError(f"{path} has format version {version}, and this misspec reads up to 1. Upgrade misspec.")
     for key in ("data", "test"):
         if isinstance(fields.get(key), str):
-            fields[key] = Path(path).parent / Path(PureWindowsPath(fields[key].strip()).as_posix()).expanduser()
+            fields[key] = _beside(path, fields[key])
     return fields
+
+
+def _beside(file: PathLike, name: str) -> Path:
+    return Path(file).parent / Path(PureWindowsPath(name.strip()).as_posix()).expanduser()
 
 
 def fit_fields(fields: Mapping[str, Any], source: PathLike | None, rng: Seed) -> Fits:
@@ -158,7 +169,6 @@ def fit_fields(fields: Mapping[str, Any], source: PathLike | None, rng: Seed) ->
     plain = {key: str(value) if isinstance(value, Path) else value for key, value in fields.items()}
     problem = validated(_Problem, plain, source or "The options")
     with about(source):
-        curves = _curves(problem)
         settings = problem.calibration
         with about("calibration"):
             variation = Variation(**settings.given(*Variation.__dataclass_fields__))
@@ -173,55 +183,28 @@ def fit_fields(fields: Mapping[str, Any], source: PathLike | None, rng: Seed) ->
     table = read_table(problem.data, **reading)
     test = None if problem.test is None else read_table(problem.test, **reading)
     with about(source):
-        fits = fit(curves, table, test=test, rng=rng, **problem.given("folds", "split", "groups", "x", "restarts"))
-    return replace(
-        fits, _defaults=Defaults(problem.given("c", "threshold", "process", "n_paths"), calibrate, variation)
-    )
+        curves, doubts = _curves(problem, table, source)
+        design = problem.given("folds", "split", "groups", "x", "restarts")
+        if problem.x and match_column(table, problem.x) is None and (problem.sets or any(c.x for c in curves.values())):
+            del design["x"]  # It is a formula, which only named models take.
+        fits = fit(curves, table, test=test, rng=rng, **design)
+    defaults = Defaults(problem.given("c", "threshold", "process", "n_paths"), calibrate, variation)
+    return replace(fits, warnings=(*warn(doubts), *fits.warnings), _defaults=defaults)
 
 
-def _curves(problem: _Problem) -> dict[str, Curve]:
-    if not problem.models:
-        raise InputError("there are no models. Give each a table such as [models.line], with a formula.")
-    curves = {}
-    for name, own in problem.models.items():
-        with about(f"Model {name!r}"):
-            curves[name] = _curve(problem, own)
-    parameters = {name for curve in curves.values() for name in curve._model.names}
-    for setting in _SHARED_BY_NAME:
-        for name in getattr(problem, setting).keys() - parameters:
-            raise InputError(f"{setting} names {name!r}, which is no model's parameter.{suggestion(name, parameters)}")
-    fixed = {name for curve in curves.values() for name in curve.constants}
-    for name in problem.constants.keys() - fixed:
-        advice = " Take it out of start, or give it as sigma if it is the noise's width." if name in parameters else ""
-        raise InputError(f"constants names {name!r}, which no model holds fixed.{advice or suggestion(name, fixed)}")
-    return curves
-
-
-def _curve(problem: _Problem, own: _Model) -> Curve:
-    common = problem.noise or "gaussian"
-    noise = own.noise or common
-    # A sigma in the units of y means nothing to log-normal or Poisson noise, and the reverse.
-    inherits = noise == common or {noise, common} == {"gaussian", "student-t"}
-    sigma = problem.sigma if own.sigma is None and inherits else own.sigma
-    sigma = None if sigma == "fitted" else sigma
-    names = set(Formula(own.formula, "The formula").names)
-    if isinstance(sigma, str):
-        names |= set(Formula(sigma, "sigma").names) - {"mean"}
-    start = {name: value for name, value in problem.start.items() if name in names - own.constants.keys()} | own.start
-    constants = {name: value for name, value in problem.constants.items() if name in names - own.start.keys()}
-    curve = Curve(
-        own.formula,
-        y=problem.y,
-        start=start,
-        constants=constants | own.constants,
-        noise=noise,
-        sigma=sigma,
-        **problem.given("df") | own.given("df"),
-    )
-    for name in own.constants.keys() - names:
-        raise InputError(f"constants names {name!r}, which the model does not use.{suggestion(name, names)}")
-    shared = {
-        setting: {k: v for k, v in getattr(problem, setting).items() if k in curve._model.names} | getattr(own, setting)
-        for setting in ("bounds", "prior")
-    }
-    return replace(curve, **shared)
+def _curves(problem: _Problem, table: pd.DataFrame, source: PathLike | None) -> tuple[dict[str, Curve], list[str]]:
+    """The rivals, and why any of those to try are not among them."""
+    top, models = problem.settings(), {name: own.settings() for name, own in problem.models.items()}
+    for settings in (top, *models.values()):
+        if isinstance(name := settings.get("covariance"), str):
+            places = [_beside(source or "", name), _beside(problem.data, name), Path(name)]
+            settings["covariance"] = str(next((place for place in places if place.exists()), places[0]))
+    tried = [name for name in members(problem.sets) if name not in models] if problem.sets else []
+    if not models and not tried:
+        raise InputError(
+            "there are no models. Give each a table [models.NAME] with a formula, or an option --model NAME=FORMULA; "
+            "or name a set, as in --try growth."
+        )
+    curves = curves_of(top, models | {name: {"formula": name} for name in tried}, problem.y, list(table.columns))
+    kept, doubts = suited({name: curves[name] for name in tried}, table) if tried else ({}, [])
+    return {name: curves[name] for name in models} | kept, doubts

@@ -17,6 +17,7 @@ from misspec.curves._build import build
 from misspec.curves._curve import Curve
 from misspec.curves._fingerprint import fingerprint
 from misspec.curves._fit import Fit
+from misspec.curves.named import written_out
 from misspec.fitting import (
     Design,
     HeldOut,
@@ -151,7 +152,7 @@ class Fits:
                 with about(f"Model {name!r}"):
                     model, child = build(curve, self.training), np.random.default_rng(child_seed(entropy, name))
                     held_out[name] = design.fit_and_score(model, child, warm)
-                    models[name] = Fit(curve, held_out[name].estimate)
+                    models[name] = Fit(written_out(curve, self.training), held_out[name].estimate)
                 advance()
         doubts = dict.fromkeys([*self.warnings, *rivalry_doubts(held_out)])
         return replace(self, models=models, held_out=held_out, warnings=tuple(doubts))

@@ -9,7 +9,8 @@ from misspec._checks import Floats
 from misspec._errors import InputError
 from misspec.curves.equations._rates import Rates
 from misspec.curves.equations._solver import PRECISION, solve
-from misspec.curves.formulas import Expression, Graph, Node, Program, below, defined_name, suggestion
+from misspec.curves.formulas import Expression, Graph, Node, Program, below, defined_name
+from misspec.fitting import suggestion
 
 MAX_STATES = 200
 

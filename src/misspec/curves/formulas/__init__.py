@@ -6,6 +6,6 @@
 from misspec.curves.formulas._formula import Expression, Formula, Function
 from misspec.curves.formulas._graph import Graph, Node, below, defined_name
 from misspec.curves.formulas._program import Program
-from misspec.fitting import suggestion
+from misspec.curves.formulas._syntax import symbol_of
 
-__all__ = ["Expression", "Formula", "Function", "Graph", "Node", "Program", "below", "defined_name", "suggestion"]
+__all__ = ["Expression", "Formula", "Function", "Graph", "Node", "Program", "below", "defined_name", "symbol_of"]

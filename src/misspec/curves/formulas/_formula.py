@@ -53,7 +53,7 @@ class Formula(Expression):
         graph = Graph(let, levels=levels)
         node = graph.add(text, what)
         super().__init__(graph, [node])
-        self.text = "; ".join([" ".join(text.split()), *self.parts.values()])
+        self.text = "; ".join([" ".join(str(text).split()), *self.parts.values()])
         self._program = Program([graph.node("name", value=name) for name in self.names], [node])
 
     def __call__(self, values: Mapping[str, Any]) -> Floats:

@@ -34,6 +34,11 @@ _REMEDIES = {
 }
 
 
+def symbol_of(name: str) -> str:
+    """A name without its level: Vm, for both "Vm" and "Vm[treated]"."""
+    return name.partition("[")[0] if name.endswith("]") else name
+
+
 class Word(NamedTuple):
     """``kind`` is "number", "name" or "label"."""
 
