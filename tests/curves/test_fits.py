@@ -15,8 +15,12 @@ MODELS = {"line": LINE, "flat": Curve("b", y="y", start={"b": 0})}
 
 
 def by_hand(training, scored):
-    line = np.polynomial.Polynomial.fit(training["x"], training["y"], 1)
-    return -stats.norm(line(scored["x"]), np.std(training["y"] - line(training["x"]))).logpdf(scored["y"])
+    """The textbook's prediction interval of a straight line."""
+    n, x = len(training), training["x"]
+    line = np.polynomial.Polynomial.fit(x, training["y"], 1)
+    leverage = 1 / n + (scored["x"] - x.mean()) ** 2 / ((x - x.mean()) ** 2).sum()
+    scale = np.std(training["y"] - line(x), ddof=2) * np.sqrt(1 + leverage)
+    return -stats.t(n - 2, line(scored["x"]), scale).logpdf(scored["y"])
 
 
 @pytest.mark.parametrize(
@@ -49,7 +53,9 @@ def test_a_parameter_that_only_one_row_determines_learns_nothing_from_it():
     table = TABLE.assign(spike=np.eye(40)[7], y=TABLE["y"] + 100 * np.eye(40)[7])
     fits = fit({"spiked": Curve("a * x + b + h * spike", y="y", start={"a": 1, "b": 0, "h": 0})}, table, rng=0)
     assert fits.models["spiked"].loss(table)[7] < 2
-    assert fits.held_out["spiked"].loss(table)[7] > 1000
+    held_out = fits.held_out["spiked"]
+    assert held_out.mean[7] == pytest.approx(2 * X[7] + 1, abs=1)
+    assert held_out.scores.width[7] > 10 * held_out.scores.width[8]
 
 
 def test_the_verdict_is_that_of_compare_whatever_the_order_of_rows_and_models():
@@ -66,7 +72,8 @@ def test_criteria_count_the_noise_and_use_the_held_out_losses():
     fits = fit(MODELS, TABLE, rng=0)
     with pytest.warns(MisspecWarning, match="only 40 observations"):
         row = fits.criteria(rng=0, mdl_samples=8).table.loc["line"]
-    assert row["aic"] == pytest.approx(2 * by_hand(TABLE, TABLE).sum() + 2 * 3)
+    sigma = np.std(TABLE["y"] - np.polynomial.Polynomial.fit(X, TABLE["y"], 1)(X))
+    assert row["aic"] == pytest.approx(40 * np.log(2 * np.pi * np.e * sigma**2) + 2 * 3)
     assert row["elpd_held_out"] == pytest.approx(-fits.held_out["line"].loss(TABLE).sum())
 
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -28,7 +27,7 @@ class Fit:
     curve: "Curve"
     _estimate: Estimate
 
-    @cached_property
+    @property
     def parameters(self) -> Mapping[str, float]:
         """The fitted values, those of the noise included."""
         return self._by_name(self._estimate.values)

@@ -6,7 +6,7 @@ from misspec.fitting._estimate import Estimate, estimate
 from misspec.fitting._folds import Folds
 from misspec.fitting._held_out import HeldOut, hold_out, rivalry_doubts
 from misspec.fitting._model import Independent, Model, Predictor
-from misspec.fitting._predictive import Predictive, Scores
+from misspec.fitting._predictive import Predictive, Scores, Uncertainty
 from misspec.fitting._replicate import Replicator, Variation
 from misspec.fitting._rows import Rows, Table, as_frame, read_labels
 from misspec.fitting._words import FitError, about, place, suggestion, with_error
@@ -32,6 +32,7 @@ __all__ = [
     "Rows",
     "Scores",
     "Table",
+    "Uncertainty",
     "Variation",
     "about",
     "as_frame",

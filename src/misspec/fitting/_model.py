@@ -17,8 +17,9 @@ from misspec._errors import InputError
 from misspec.data.tables import find_column
 from misspec.fitting._censoring import Limit
 from misspec.fitting._folds import Folds
-from misspec.fitting._predictive import Scores, fold_scores, test_scores
+from misspec.fitting._predictive import Scores
 from misspec.fitting._rows import Inputs, Rows, Table, as_frame, input_columns, read_columns, read_labels
+from misspec.fitting._validation import fold_scores, test_scores
 from misspec.fitting._words import place
 from misspec.fitting.optimiser import Arguments, Likelihood, Mask, Optimum, Parameter, Parameterised, Problem, optimise
 from misspec.laws import Law
