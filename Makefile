@@ -10,7 +10,7 @@ install: .venv/.installed
 
 .venv/.installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --quiet --constraint constraints.txt --editable ".[cluster,bayes,torch,vision,neuro,dev]"
+	$(BIN)/pip install --quiet --quiet --constraint constraints.txt --editable ".[cluster,bayes,torch,vision,neuro,parquet,dev]"
 	touch $@
 
 demo: install

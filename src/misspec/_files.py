@@ -24,18 +24,21 @@ _SIGNED_NUMBER = re.compile(r"[+-][0-9]+(\.[0-9]+)?")
 
 
 def read_text(path: PathLike) -> str:
-    """Decode a file saved as UTF-8, UTF-16 or Windows-1252."""
-    from charset_normalizer import from_bytes
-
     try:
         content = Path(path).read_bytes()
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}. Check the path.") from None
-    # Only with ASCII in the list does the library prefer valid UTF-8 to a Windows-1252 reading of the same bytes.
-    text = from_bytes(content, cp_isolation=["ascii", "utf_8", "utf_16", "cp1252"]).best()
-    if text is None:
-        raise InputError(f"{path}: this is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8.")
-    return str(text)
+    return decode(content, path)
+
+
+def decode(content: bytes, source: object) -> str:
+    """The text of a file saved as UTF-8, UTF-16 or Windows-1252."""
+    from ftfy import guess_bytes
+
+    try:
+        return guess_bytes(content)[0].removeprefix("\ufeff")
+    except UnicodeError:
+        raise InputError(f"{source}: this text is cut short or damaged. Save it again, as UTF-8.") from None
 
 
 def read_toml(path: PathLike) -> dict[str, Any]:

@@ -11,7 +11,7 @@ def read(tmp_path):
     def write_and_read(observed, simulated=OBSERVED, **options):
         (tmp_path / "observed.csv").write_text(observed)
         (tmp_path / "simulated.csv").write_text(simulated)
-        losses, groups = read_losses(tmp_path / "observed.csv", tmp_path / "simulated.csv", **options)
+        losses, groups, _ = read_losses(tmp_path / "observed.csv", tmp_path / "simulated.csv", **options)
         return {name: [each.tolist() for each in pair] for name, pair in losses.items()}, groups
 
     return write_and_read

@@ -154,7 +154,6 @@ def test_two_readings_are_refused_until_the_option_settles_them(read, text, line
         ("x y z\n1 2 3\n4 5\n6 7 8\n", {}, "line 3: 2 cells where the table has 3.*NA"),
         ("1 2\n3 4 5\n6 7 8\n", {}, "line 1: 2 cells where the table has 3"),
         ('x,y\n"a,1\nb,2\n', {}, "line 2: a quote"),
-        ("x,x\n1,2\n", {}, "line 1: 2 columns are named 'x'"),
         ("x,y\n1,2\x003\n", {}, "line 2: a NUL"),
         ("1 2\n3 4\n", {"columns": ["a", "b", "c"]}, "gives 3 names, but the table has 2"),
         (PLAIN, {"columns": "ab"}, "list of names"),
@@ -185,7 +184,7 @@ def test_columns_option(read):
 
 
 def test_nothing_that_could_be_data_is_dropped_unseen(read):
-    with pytest.warns(MisspecWarning, match="line 4: the row 'Total' is left out"):
+    with pytest.warns(MisspecWarning, match=r"summaries.*line 4 \('Total'\)"):
         table = read("name,y\na,1\nb,2\nTotal,3\n")
     assert table["y"].tolist() == [1, 2]
     assert len(table.attrs["warnings"]) == 1
@@ -193,7 +192,7 @@ def test_nothing_that_could_be_data_is_dropped_unseen(read):
         read("name,y\na,1\n#2,2\nc,3\n")
     with pytest.warns(MisspecWarning, match="header on line 4, and line 2 is taken for a note"):
         assert read("Operator,Ann\nRuns,2\n\nname,y\na,1\nb,2\n")["y"].tolist() == [1, 2]
-    with pytest.warns(MisspecWarning, match="line 5: from here on, the rows are left out as notes"):
+    with pytest.warns(MisspecWarning, match="left out below the data.*line 5"):
         assert len(read("name,y\na,1\nb,2\n\nc,\n")) == 2
     assert len(read("method,y\nmean,1\nmax,2\nmean,3\n")) == 3
 

@@ -194,7 +194,7 @@ def _losses(
 
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", misspec.MisspecWarning)
-        losses, groups = read_losses(observed, simulated, **reading)
+        losses, groups, _ = read_losses(observed, simulated, **reading)
     result = misspec.compare(
         {name: misspec.Losses(*pair) for name, pair in losses.items()}, groups=groups, rng=seed, **rule
     )

@@ -2,6 +2,7 @@
 
 from misspec.data.tables._cells import is_number
 from misspec.data.tables._columns import (
+    column_doubts,
     describe_columns,
     find_column,
     finite_column,
@@ -9,11 +10,19 @@ from misspec.data.tables._columns import (
     label_column,
     match_column,
     source_of,
+    text_column,
 )
 from misspec.data.tables._losses import read_losses
-from misspec.data.tables._table import read_table
+from misspec.data.tables._replicates import stack_replicates
+from misspec.data.tables._table import READING_OPTIONS, open_table, read_table
+from misspec.data.tables._times import TimeAxis, midnight_doubts, time_axes, with_times
+from misspec.data.tables._unpacking import STANDARD_INPUT
 
 __all__ = [
+    "READING_OPTIONS",
+    "STANDARD_INPUT",
+    "TimeAxis",
+    "column_doubts",
     "describe_columns",
     "find_column",
     "finite_column",
@@ -21,7 +30,13 @@ __all__ = [
     "is_number",
     "label_column",
     "match_column",
+    "midnight_doubts",
+    "open_table",
     "read_losses",
     "read_table",
     "source_of",
+    "stack_replicates",
+    "text_column",
+    "time_axes",
+    "with_times",
 ]

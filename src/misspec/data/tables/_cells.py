@@ -1,14 +1,9 @@
-"""Numbers as people write them: decimal points or commas, grouped digits, and marks for a missing value."""
+"""What one cell holds: a number as people write it, a date or time, a mark for a missing value, or words."""
 
+import math
 import re
 import unicodedata
 from collections.abc import Iterable
-from typing import Any
-
-import numpy as np
-import pandas as pd
-
-from misspec._errors import InputError
 
 MISSING = frozenset({"", "na", "n/a", "#n/a", "nan", "-nan", "null", "none", "missing", "-", "--", "?", "."})
 _SIGNS = str.maketrans({"−": "-", "–": "-", "—": "-", "’": "'"})
@@ -28,6 +23,26 @@ _TO_PYTHON = {
     ".": str.maketrans("dD", "ee", ", '"),
     ",": str.maketrans("dD,", "ee.", ". '"),
 }
+
+_MONTH = (
+    r"(?:jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?|sep(?:t|tember)?|oct(?:ober)?"
+    r"|nov(?:ember)?|dec(?:ember)?)\.?"
+)
+_DAY = r"\d\d?(?:st|nd|rd|th)?"
+_DATE = (
+    r"(?:[12]\d{3}[-/.]\d\d?[-/.]\d\d?|\d\d?(?:/\d\d?/|-\d\d?-|\. ?\d\d?\. ?)(?:[12]\d)?\d\d|[12]\d{3}-(?:0\d|1[012])"
+    rf"|(?:{_DAY}\.?[- /]?{_MONTH}|{_MONTH}[- /]{_DAY}),?[- /]?(?:[12]\d)?\d\d(?!\d)"
+    rf"|[12]\d{{3}}[- /]{_MONTH}[- /]\d\d?|{_MONTH}[- ][12]\d{{3}})"
+)
+_CLOCK = r"(?P<first>\d+):(?P<second>[0-5]\d)(?::(?P<third>[0-5]\d))?(?P<fraction>[.,]\d+)?(?: ?(?P<half>[ap])\.?m\.?)?"
+_WEEKDAY = r"(?:(?:mon|tues?|wed(?:nes)?|thu(?:rs)?|fri|sat(?:ur)?|sun)(?:day)?,? )?"
+MOMENT = re.compile(
+    rf"{_WEEKDAY}(?P<date>{_DATE})(?:(?:T|,? +|_)(?P<clock>{_CLOCK}) ?(?P<zone>Z|UTC|GMT|[+-]\d\d(?::?\d\d)?)?)?",
+    re.I | re.A,
+)
+# Python and pandas write long durations as "1 day, 2:00:00", and .NET as "1.02:00:00".
+DURATION = re.compile(rf"(?P<sign>-)?(?:(?P<days>\d+)(?: ?d(?:ays?)?,? \+?|\.(?=\d\d:\d\d:)))?{_CLOCK}", re.I | re.A)
+SPREADSHEET_ERROR = re.compile(r"#(?:N/A|NV|[A-Z/0]+[!?]|#{3,}(?:[,;\t]|$))")
 
 
 def tidy(cell: str) -> str:
@@ -58,67 +73,34 @@ def proven_marks(cells: Iterable[str]) -> set[str]:
     return marks
 
 
-def with_numbers(
-    table: pd.DataFrame, source: str, *, decimal: str | None, likely: str | None, doubt_points: bool
-) -> pd.DataFrame:
-    """Turn each column of text that holds only numbers and missing values into numbers.
-
-    Unless ``decimal`` fixes the mark, a column's own cells decide it, then the ``likely`` one or the other columns.
-    With no such proof 1,234 is refused, and so is 1.234 if ``doubt_points``.
-    """
-    tidied = {}
-    for name in table.columns:
-        if table[name].dtype.kind == "O":
-            cells = table[name].dropna()
-            if all(_could_be_number(cell) for cell in cells.iloc[:20]):
-                tidied[name] = [tidy(cell) if isinstance(cell, str) else cell for cell in cells.tolist()]
-    own = {name: proven_marks(cell for cell in cells if isinstance(cell, str)) for name, cells in tidied.items()}
-    shared = {likely} if likely else set().union(*own.values())
-
-    columns = {name: table[name] for name in table.columns}
-    for name, cells in tidied.items():
-        marks = {decimal} if decimal else own[name] or shared
-        values = _floats(cells, min(marks) if len(marks) == 1 else ".")
-        if values is None:
-            continue
-        lines = table[name].dropna().index
-        if len(marks) != 1:
-            _refuse_two_readings(cells, lines, f"{source}, column {name!r}", doubt_points or bool(marks))
-        column = pd.Series(values, index=lines, dtype=np.float64).reindex(table.index)
-        whole = bool(((column % 1 == 0) & (column.abs() < 2**53)).all())
-        columns[name] = column.astype(np.int64) if whole else column
-    for name, column in columns.items():
-        if column.dtype.kind == "O":
-            columns[name] = column.map(lambda cell: str(cell).strip() or np.nan, na_action="ignore")
-    return pd.DataFrame(columns, copy=False)
+def is_time(cell: str) -> bool:
+    """Whether the cell is a date, a time of day, both, or a duration."""
+    cell = tidy(cell)
+    return bool(MOMENT.fullmatch(cell) or DURATION.fullmatch(cell))
 
 
-def _could_be_number(cell: Any) -> bool:
-    return is_number(cell) or is_missing(cell) if isinstance(cell, str) else True
+def is_value(cell: str) -> bool:
+    return is_number(cell) or is_time(cell)
 
 
-def _floats(cells: list[Any], mark: str) -> list[float] | None:
-    matches, spelling = _NUMBER[mark].fullmatch, _TO_PYTHON[mark]
-    values = []
-    for cell in cells:
-        text = cell if isinstance(cell, str) else None
-        if text is None:
-            values.append(float(cell if isinstance(cell, float) else str(int(cell))))
-        elif matches(text):
-            values.append(float(text.translate(spelling)))
-        elif text.lower() in MISSING:
-            values.append(np.nan)
-        else:
-            return None
-    return values
+def is_words(cell: str) -> bool:
+    """Whether the cell is a label or prose. A value that went wrong, such as "12 mV", "<0.1" or "#REF!", is not."""
+    if is_missing(cell) or is_value(cell) or SPREADSHEET_ERROR.match(cell):
+        return False
+    return not re.match(r"[<>≤≥~≈$€£(]? ?[-+.,]?\d", tidy(cell))
 
 
-def _refuse_two_readings(cells: list[Any], lines: pd.Index, place: str, doubt_points: bool) -> None:
-    for line, cell in zip(lines, cells, strict=True):
-        doubtful = isinstance(cell, str) and ("," in cell or (doubt_points and "." in cell))
-        if doubtful and all(grammar.fullmatch(cell) for grammar in _NUMBER.values()):
-            point, comma = (float(cell.translate(_TO_PYTHON[mark])) for mark in ".,")
-            raise InputError(
-                f"{place}, line {line}: {cell} has two readings, and nothing in the file settles which. "
-                f'Set the option decimal to "." for {point:g}, or to "," for {comma:g}.'
-            )
+def to_float(cell: str, mark: str) -> float:
+    """The number in a tidy cell, or NaN if it holds none under this decimal mark."""
+    return float(cell.translate(_TO_PYTHON[mark])) if _NUMBER[mark].fullmatch(cell) else math.nan
+
+
+def has_two_readings(cell: str) -> bool:
+    """Whether the one mark in a tidy cell, such as 1,234, may as well group thousands."""
+    return ("." in cell or "," in cell) and all(grammar.fullmatch(cell) for grammar in _NUMBER.values())
+
+
+def last_place(cell: str, mark: str) -> float:
+    """The worth of the last digit written in a number: 0.01 for 6.50."""
+    digits, _, exponent = tidy(cell).translate(_TO_PYTHON[mark]).lower().partition("e")
+    return float(f"1e{int(exponent[:5] or 0) - len(digits.partition('.')[2])}")

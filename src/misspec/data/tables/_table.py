@@ -1,25 +1,35 @@
-"""One reader for every table: CSV, TSV, aligned columns and workbooks."""
+"""One reader for every table. It finds the block of data, then its names, and leaves out the summaries."""
 
 import csv
 import re
-from collections import Counter
 from collections.abc import Sequence
-from pathlib import Path
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from misspec._checks import one_of
+from misspec._checks import integer, one_of
 from misspec._errors import InputError, warn
-from misspec._files import PathLike, read_text
-from misspec.data.tables import _delimited, _sheet
-from misspec.data.tables._cells import is_number, proven_marks, tidy, with_numbers
-from misspec.data.tables._columns import folded
-from misspec.data.tables._delimited import SPACES, Lines, split
-from misspec.data.tables._layout import SAMPLE_ROWS, Row, find_layout, is_units
+from misspec._files import PathLike, decode
+from misspec.data.tables import _sheet
+from misspec.data.tables._block import SAMPLE_ROWS, Shape, find_shape, find_start, find_stop
+from misspec.data.tables._cells import is_number, proven_marks, tidy
+from misspec.data.tables._columns import two_readings
+from misspec.data.tables._delimited import TextGrid, ragged, with_moments_joined
+from misspec.data.tables._grid import Grid, Row
+from misspec.data.tables._header import Header, find_header
+from misspec.data.tables._left_out import inner_rows, name_lines_outside
+from misspec.data.tables._lines import SPACES, split_lines
+from misspec.data.tables._names import name_columns
+from misspec.data.tables._numbers import find_numbers
+from misspec.data.tables._separator import find_separator
+from misspec.data.tables._source import Source
+from misspec.data.tables._times import DATE_ORDERS
+from misspec.data.tables._unpacking import PARQUET_SUFFIXES, read_parquet, unpack
 
+READING_OPTIONS = ("columns", "dates", "decimal", "header", "separator", "sheet")
 _SEPARATOR_WORDS = {"tab": "\t", "\\t": "\t", "space": SPACES, "whitespace": SPACES, "comma": ",", "semicolon": ";"}
-_SUMMARY = re.compile(r"(?:grand )?(?:totals?|sum|summe|gesamt|mean|average|median|sd|std|stdev):?", re.I)
 
 
 def read_table(
@@ -29,16 +39,19 @@ def read_table(
     decimal: str | None = None,
     separator: str | None = None,
     sheet: str | int | None = None,
+    header: int | None = None,
+    dates: str | None = None,
 ) -> pd.DataFrame:
-    """Read a table of measurements as people save it.
+    """Read a table of measurements as people and instruments save it.
 
-    Titles, comment lines (``#``), empty rows and a row of units are passed over. The separator and the decimal mark
-    are worked out from the file. Where it has two readings, the error names the option that settles it.
+    Titles, units, comments (``#``), summaries and closing markers are left out. The separator and the decimal mark are
+    worked out from the file. Where it has two readings, the message names the option that settles it.
 
     Parameters
     ----------
     path
-        Text with commas, semicolons, tabs, bars or spaces between its cells; or a workbook (xlsx, xls, ods).
+        Text with commas, semicolons, tabs, bars or spaces between its cells; a workbook (xlsx, xls, ods); Parquet;
+        any of these as gz, bz2, xz or zip; or ``"-"`` for text on standard input.
     columns
         Names for a table with no header. Without them its columns are ``column1``, ``column2`` and so on.
     decimal
@@ -47,239 +60,181 @@ def read_table(
         One character, or ``"tab"``, or ``"space"`` for any run of spaces and tabs.
     sheet
         The name of a workbook's sheet, or its number from 1. Needed only if several hold numbers.
+    header
+        The line that names the columns, from 1, or 0 if none does.
+    dates
+        ``"day-first"``, ``"month-first"`` or ``"year-first"``, for a model that uses dates such as 03/04/2024.
 
     Returns
     -------
     pandas.DataFrame
         Indexed by line number in the file, from 1. A column of numbers and missing values is numeric, with NaN for
-        the missing ones; any other is text. ``attrs["warnings"]`` repeats the warnings given.
+        the missing ones; any other is text. ``attrs["warnings"]`` repeats the warnings given, and
+        ``attrs["notes"]`` names the lines that were plainly no data.
     """
-    if decimal is not None:
-        one_of(decimal, "decimal", (".", ","))
-    if separator is not None:
-        separator = _SEPARATOR_WORDS.get(separator, separator)
-        if not isinstance(separator, str) or not re.fullmatch(r'[^\w"#.\r\n+-]', separator) or not separator.isascii():
-            raise InputError(f'separator must be one character such as ";", or "tab" or "space", not {separator!r}.')
-    if columns is not None and (isinstance(columns, str) or not all(isinstance(n, str) and n.strip() for n in columns)):
-        raise InputError(f'columns must be a list of names, such as ["x", "y"], not {columns!r}.')
-    given = None if columns is None else [name.strip() for name in columns]
-
-    doubts: list[str] = []
-    if Path(path).suffix.lower() in _sheet.SUFFIXES:
-        name, cells = _sheet.read_sheet(Path(path), sheet)
-        source, likely = f"{path}, sheet {name!r}", None
-        table, header = _from_sheet(cells, source, given, doubts)
-    elif sheet is not None:
-        raise InputError(f"{path}: this is not a workbook, so it has no sheet {sheet!r}. Leave out the option sheet.")
-    else:
-        source = str(path)
-        lines = _delimited.split_lines(read_text(path), source)
-        try:
-            separator = separator or lines.declared_separator or _find_separator(lines, source, given)
-            table, header, likely = _from_text(lines, source, given, separator, decimal, doubts)
-        except csv.Error as error:
-            raise InputError(f"{source}: this cannot be read as a table ({error}). Look for a stray quote.") from None
-
-    table, unnamed = _named(table, header, given, source, doubts)
-    table = _without_summary(table, source, doubts)
-    table = with_numbers(table, source, decimal=decimal, likely=likely, doubt_points=separator == ";")
-    table = table.rename_axis("line")
-    table.attrs = {"source": source, "unnamed": unnamed, "decimal": decimal or likely, "warnings": warn(doubts)}
-    table.attrs["header_line"] = header.line if header and given is None else None
+    table = _read(path, _Options(columns, decimal, separator, sheet, header, dates))
+    ambiguous = [two_readings(table, name) for name in table.attrs["ambiguous"]]
+    # With so few other numbers, any use of the table needs that column.
+    if ambiguous and table.select_dtypes("number").shape[1] < 2:
+        raise InputError(ambiguous[0])
+    table.attrs["warnings"] = warn([*table.attrs["warnings"], *(f"{doubt} It is left as text." for doubt in ambiguous)])
     return table
+
+
+def open_table(path: PathLike, *, expected: Sequence[str] = (), **options: Any) -> pd.DataFrame:
+    """`read_table` for a caller who takes each column through `finite_column` or its like.
+
+    An ambiguous column is no fault until then. The ``expected`` names help to find the header. The warnings name every
+    line that is left out.
+    """
+    table = _read(path, _Options(**options, expected=expected))
+    table.attrs["warnings"] = warn([*table.attrs["notes"], *table.attrs["warnings"]])
+    return table
+
+
+@dataclass
+class _Options:
+    columns: Sequence[str] | None = None
+    decimal: str | None = None
+    separator: str | None = None
+    sheet: str | int | None = None
+    header: int | None = None
+    dates: str | None = None
+    expected: Sequence[str] = ()
+
+    def __post_init__(self) -> None:
+        if self.decimal is not None:
+            one_of(self.decimal, "decimal", (".", ","))
+        if self.dates is not None:
+            one_of(self.dates, "dates", DATE_ORDERS)
+        if self.header is not None:
+            integer(self.header, "header", minimum=0)
+        if self.separator is not None:
+            self.separator = mark = _SEPARATOR_WORDS.get(self.separator, self.separator)
+            if not isinstance(mark, str) or not re.fullmatch(r'[^\w"#.\r\n+-]', mark) or not mark.isascii():
+                raise InputError(f'separator must be one character such as ";", or "tab" or "space", not {mark!r}.')
+        if self.columns is not None:
+            if isinstance(self.columns, str) or not all(isinstance(n, str) and n.strip() for n in self.columns):
+                raise InputError(f'columns must be a list of names, such as ["x", "y"], not {self.columns!r}.')
+            self.columns = [name.strip() for name in self.columns]
+
+
+def _read(path: PathLike, options: _Options) -> pd.DataFrame:
+    file = unpack(path)
+    source = file.source
+    if options.sheet is not None and file.suffix not in _sheet.SUFFIXES:
+        raise InputError(
+            f"{source}: this is not a workbook, so it has no sheet {options.sheet!r}. Leave out the option sheet."
+        )
+    if file.suffix in PARQUET_SUFFIXES:
+        return _from_parquet(read_parquet(file.content, source), source, options)
+    if file.suffix in _sheet.SUFFIXES:
+        return _from_grid(_sheet.read_sheet(file.content, source, options.sheet), options)
+    text = decode(file.content, source)
+    del file
+    lines = split_lines(text, source)
+    del text
+    if not lines.texts:
+        raise _no_rows(source)
+    try:
+        separator = options.separator or lines.declared_separator
+        separator = separator or find_separator(lines.texts, len(options.columns) if options.columns else None)
+        lines = with_moments_joined(lines) if separator == SPACES else lines
+        return _from_grid(TextGrid(lines, separator, source), options)
+    except csv.Error as error:
+        raise InputError(f"{source}: this cannot be read as a table ({error}). Look for a stray quote.") from None
 
 
 def _no_rows(source: str) -> InputError:
     return InputError(f"{source}: there are no rows of data, only empty lines, comments or a header.")
 
 
-def _find_separator(lines: Lines, source: str, given: list[str] | None) -> str:
-    if not lines.texts:
+def _from_parquet(cells: pd.DataFrame, source: str, options: _Options) -> pd.DataFrame:
+    if cells.empty:
         raise _no_rows(source)
-    return _delimited.find_separator(lines.texts, len(given) if given else None)
-
-
-def _from_sheet(
-    cells: dict[int, list[object]], source: str, given: list[str] | None, doubts: list[str]
-) -> tuple[pd.DataFrame, Row | None]:
-    lines = [line for line, row in cells.items() if not str(row[0]).startswith("# ")]
-    if not lines:
-        raise _no_rows(source)
-
-    def rows(chosen: list[int]) -> list[Row]:
-        return [Row(line, [str(cell) for cell in cells[line]], line - 1 not in cells) for line in chosen]
-
-    layout = find_layout(rows(lines[:SAMPLE_ROWS]), aligned=False, named=given is not None)
-    doubts += layout.doubts(source)
-    lines = lines[layout.start :]
-    lines = lines[: len(lines) - _count_footnotes(rows(lines[-20:]), layout.width, source, doubts)]
-    if not lines:
-        raise _no_rows(source)
-    table = pd.DataFrame([cells[line] for line in lines], index=lines, dtype=object)
-    return table.mask(table == ""), layout.header
-
-
-def _from_text(
-    lines: Lines, source: str, given: list[str] | None, separator: str, decimal: str | None, doubts: list[str]
-) -> tuple[pd.DataFrame, Row | None, str | None]:
-    if not lines.texts:
-        raise _no_rows(source)
-    rows = lines.rows(separator)
-    layout = find_layout(rows, aligned=separator == SPACES, named=given is not None)
-    doubts += layout.doubts(source)
-    stop = len(lines.texts)
-    stop -= _count_footnotes(lines.rows(separator, max(layout.start, stop - 20), stop), layout.width, source, doubts)
-    if layout.start >= stop:
-        raise _no_rows(source)
-    sample, header, width = rows[layout.start : stop], layout.header, layout.width
-
-    if header:
-        text = lines.texts[lines.numbers.index(header.line)]
-        names = _fitted_names(text, separator, width, sample)
-        if names is None and separator != SPACES and given is None and header.filled > 1:
-            i = next((i for i, row in enumerate(sample) if any(row.cells[len(header.cells) :])), 0)
-            first = lines.texts[layout.start + i]
-            raise InputError(
-                _delimited.ragged_message(source, sample[i].line, first, width, len(header.cells), separator)
-            )
-        header = None if names is None else Row(header.line, names, header.after_gap)
-    if header is None and given is None:
-        header = _commented_header(lines, sample, separator, width)
-    if not is_number(sample[0].cells[0]):
-        doubts += _commented_rows(lines, (header or sample[0]).line, separator, width, source)
-
-    marks = proven_marks(tidy(cell) for row in sample[:50] for cell in row.cells)
-    likely = decimal or (min(marks) if len(marks) == 1 else None)
-    unsettled = likely is None and (separator == ";" or any("," in cell for row in sample for cell in row.cells))
-    table = _delimited.read_body(
-        lines.texts[layout.start : stop],
-        lines.numbers[layout.start : stop],
-        max(width, len(header.cells) if header else 0),
-        separator,
-        source,
-        mark=None if unsettled or likely == separator else likely or ".",
-    )
-    return table, header, likely
-
-
-def _fitted_names(text: str, separator: str, width: int, sample: list[Row]) -> list[str] | None:
-    """A name for each column from the line above the data, or None if that line is a title."""
-    names = split(text, separator)
-    if separator == SPACES and len(names) > width:
-        if width == 1:
-            return [text.strip()]
-        readings = _aligned_names(re.sub(r"^\s*(?:[%!]|//|\w+:\s)", "", text))
-        return next((names for names in readings if len(names) == width), None)
-    if len(names) >= width or not any(any(row.cells[len(names) :]) for row in sample):
-        return names
-    # R's write.table leaves out the heading of the row names, and quotes the others.
-    counted = _counts_rows(sample) or not any(is_number(row.cells[0]) for row in sample)
-    if len(names) == width - 1 and (text.startswith('"') or (counted and separator != "," and len(names) > 1)):
-        return ["", *names]
-    return None
-
-
-def _aligned_names(text: str) -> list[list[str]]:
-    """The ways to read a header set in spaces: by words, by wide gaps, or by words with their bracketed units."""
-    text = text.strip()
-    return [split(text, SPACES), re.split(r"\s{2,}|\t", text), re.split(r" (?![(\[])", " ".join(text.split()))]
-
-
-def _counts_rows(sample: list[Row]) -> bool:
-    return any(all(row.cells[0] == str(i) for i, row in enumerate(sample, first)) for first in (0, 1))
-
-
-def _commented_header(lines: Lines, sample: list[Row], separator: str, width: int) -> Row | None:
-    """The header that NumPy's savetxt and gnuplot users write: the last comment above the data, units aside."""
-
-    def header_on(line: int) -> Row | None:
-        text = lines.comments[line].strip()
-        # The # may itself head a column that numbers the rows.
-        numbered = [split(text, separator)] if separator != SPACES or _counts_rows(sample) else []
-        for names in (split(text.lstrip("#"), separator), *numbered, *_aligned_names(text.lstrip("#"))):
-            if len(names) == width and all(names) and not any(map(is_number, names)):
-                return Row(line, names, after_gap=False)
-        return None
-
-    above = [line for line, text in lines.comments.items() if line < sample[0].line and re.search(r"\w", text)]
-    *_, earlier, last = None, None, *map(header_on, above[-2:])
-    header = earlier if earlier and last and is_units(last, earlier, width) else last
-    return header if header and len(set(header.cells)) == width else None
-
-
-def _commented_rows(lines: Lines, top: int, separator: str, width: int, source: str) -> list[str]:
-    """A label such as "#3" in the first column turns its row into a comment, which should not pass unseen."""
-    for line, text in lines.comments.items():
-        cells = split(text, separator)
-        if line > top and len(cells) == width and any(map(is_number, cells)):
-            return [
-                f"{source}, line {line}: rows that start with # are left out as comments. "
-                "If this one is data, remove the #."
-            ]
-    return []
-
-
-def _count_footnotes(last_rows: list[Row], width: int, source: str, doubts: list[str]) -> int:
-    """How many of the last rows are prose, set apart from the data by an empty line."""
-    count = 0
-    for above, row in reversed(list(enumerate(last_rows))):
-        if is_number(row.cells[0]) or (row.filled > 1 and 2 * sum(map(is_number, row.cells)) >= row.filled):
-            break
-        if row.after_gap and above and row.filled != last_rows[above - 1].filled:
-            count = len(last_rows) - above
-    if count and len(last_rows[-count].cells) == width:
-        doubts.append(
-            f"{source}, line {last_rows[-count].line}: from here on, the rows are left out as notes. "
-            "If they are data, remove the empty row above them."
-        )
-    return count
-
-
-def _named(
-    table: pd.DataFrame, header: Row | None, given: list[str] | None, source: str, doubts: list[str]
-) -> tuple[pd.DataFrame, list[str]]:
-    """Name the columns, drop those with neither name nor content, and list those that the file leaves unnamed."""
-    found = [" ".join(name.split()) for name in header.cells] if header else []
-    found += [""] * (table.shape[1] - len(found))
-    kept = [j for j in table.columns if found[j] or table[j].notna().any()]
-    names = [found[j] for j in kept]
-    if given is not None:
-        if len(given) != len(kept):
-            raise InputError(
-                f"{source}: the option columns gives {len(given)} names, but the table has {len(kept)} columns "
-                f"from line {table.index[0]} on. Name each one, or set the option separator."
-            )
-        spelling = {folded(name): name for name in given}
-        if sorted(spelling) == sorted(map(folded, names)):
-            given = [spelling[folded(name)] for name in names]
-        elif header:
-            doubts.append(
-                f"{source}, line {header.line}: the option columns replaces this header ({', '.join(names[:8])}). "
-                "Leave the option out to use the file's own names."
-            )
-        names = given
-    unnamed = [f"column{j + 1}" for j, name in enumerate(names) if not name]
-    names = [name or f"column{j + 1}" for j, name in enumerate(names)]
-    for name, count in Counter(names).items():
-        if count > 1:
-            place = f"{source}, line {header.line}" if header and given is None else source
-            raise InputError(f"{place}: {count} columns are named {name!r}. Give each a name of its own.")
-    if not kept:
-        raise _no_rows(source)
-    return table[kept].set_axis(names, axis=1), unnamed
-
-
-def _without_summary(table: pd.DataFrame, source: str, doubts: list[str]) -> pd.DataFrame:
-    """Leave out closing rows such as "Total", which would pass for one more observation."""
-    while len(table) > 2:
-        labels = table.iloc[-1].dropna().iloc[:1]
-        if labels.empty or not _SUMMARY.fullmatch(label := str(labels.iloc[0]).strip()):
-            break
-        if np.any(table[labels.index[0]].iloc[:-1] == labels.iloc[0]):
-            break
-        doubts.append(
-            f"{source}, line {table.index[-1]}: the row {label!r} is left out as a summary of the others. "
-            "If it is an observation, give it another label."
-        )
-        table = table.iloc[:-1]
+    header, doubts = Row(1, [str(name) for name in cells.columns], after_gap=False), list[str]()
+    cells = cells.set_axis(range(cells.shape[1]), axis=1).set_axis(pd.RangeIndex(1, len(cells) + 1))
+    names, attrs = name_columns(cells, header, options.columns, source, doubts)
+    table = cells[list(names)].set_axis(list(names.values()), axis=1)
+    table.attrs = attrs | {"source": source, "decimal": options.decimal, "dates": options.dates, "header_line": None}
+    table.attrs |= {"ambiguous": {}, "presumed": {}, "warnings": doubts, "notes": []}
     return table
+
+
+def _from_grid(grid: Grid, options: _Options) -> pd.DataFrame:
+    source, notes, doubts = grid.source, list[str](), list[str]()
+    if not len(grid):
+        raise _no_rows(source)
+    rows = [grid.row(position) for position in range(min(len(grid), SAMPLE_ROWS))]
+    shape, header = _locate(grid, rows, options)
+    stop = find_stop(grid, shape, header.start)
+    if header.start >= stop:
+        raise _no_rows(source)
+    name_lines_outside(grid, shape, header, stop, notes, doubts)
+
+    ends = {*range(header.start, stop)[:70], *range(header.start, stop)[-30:]}
+    sample = [] if grid.separator is None else list(map(grid.row, ends))
+    sampled = proven_marks(tidy(row.cell(j)) for row in sample for j in list(shape.kinds)[:50])
+    mark = options.decimal or (min(sampled) if len(sampled) == 1 else ".")
+    width = max(shape.width, len(header.row.cells) if header.row else 0)
+    positions = np.arange(header.start, stop)
+    cells, written = grid.cells(positions, width, mark)
+    if left_out := inner_rows(grid, rows, shape, header, cells, positions, mark, doubts):
+        del cells, written
+        cells, written = grid.cells(np.delete(positions, left_out), width, mark)
+
+    numbers = find_numbers(cells, written, decimal=options.decimal, sampled=sampled, separator=grid.separator)
+    names, attrs = name_columns(cells, header.row, options.columns, source, doubts)
+    if not names:
+        raise _no_rows(source)
+    table = pd.DataFrame({name: numbers.columns[j] for j, name in names.items()}, copy=False).rename_axis("line")
+    table.attrs = attrs | {
+        "source": Source.of(source, written, {name: j for j, name in names.items()}),
+        "decimal": numbers.mark,
+        "dates": options.dates,
+        "header_line": header.row.line if header.row and options.columns is None else None,
+        "ambiguous": {names[j]: cell for j, cell in numbers.ambiguous.items()},
+        "presumed": {names[j]: cell for j, cell in numbers.presumed.items()},
+        "warnings": doubts,
+        "notes": notes,
+    }
+    return table
+
+
+def _locate(grid: Grid, rows: list[Row], options: _Options) -> tuple[Shape, Header]:
+    """The shape of the data, where they start, and their header."""
+    aligned, top = grid.separator == SPACES, 0
+    if options.header:
+        top = next((i for i in range(len(grid)) if grid.row(i).line > options.header), len(grid))
+    below = [grid.row(position) for position in range(top, min(len(grid), top + SAMPLE_ROWS))] if top else rows
+    if not below:
+        raise _no_rows(grid.source)
+    shape = find_shape(below, aligned=aligned)
+    start = find_start(below, shape)
+    if options.header == 0:
+        return shape, Header(None, start or 0)
+    if options.header:
+        commented = [row for row in grid.commented_names(shape.width, below) if row.line == options.header]
+        there = top > 0 and grid.row(top - 1).line == options.header
+        names = grid.names(top - 1, shape.width, below) if there else commented[0].cells if commented else None
+        if names is None:
+            raise InputError(
+                f"{grid.source}, line {options.header}: this does not name the {shape.width} columns below it. "
+                "Correct the option header."
+            )
+        return shape, Header(Row(options.header, names, after_gap=False), top + (start or 0))
+
+    if start is None:
+        full = (i for i, row in enumerate(rows) if len(row.cells) == shape.width and row.filled >= min(2, shape.width))
+        first = next(full, 0)
+        return shape, Header(rows[first], first + 1) if options.columns is None else Header(None, first)
+    header = find_header(grid, rows, shape, start, () if options.columns else options.expected)
+    if options.columns and header.row is rows[start] and is_number(rows[start].cells[0]) and not header.guessed:
+        # With the columns named, a doubtful first row is data.
+        return shape, Header(None, start)
+    above = rows[start - 1]
+    short = start > 0 and above.filled > 1 and grid.names(start - 1, shape.width, rows[start:]) is None
+    if header.row is None and short and options.columns is None and grid.separator and not aligned:
+        long = next((row for row in rows[start:] if any(row.cells[len(above.cells) :])), rows[start])
+        raise ragged(grid.source, long, len(above.cells), grid.separator)
+    return shape, header
