@@ -106,7 +106,9 @@ def _from_text(table: pd.DataFrame, name: str) -> Floats:
     if doubtful:
         raise InputError(_two_readings(table, name, table.index[np.argmax(codes == doubtful[0])], cells[doubtful[0]]))
     # The cells to blame are those that the more usual decimal mark cannot read.
-    readings = [np.array([*(to_float(cell, mark) for cell in cells), np.nan])[codes] for mark in marks or "."]
+    readings = [
+        np.array([*(to_float(cell, mark) for cell in cells), np.nan])[np.asarray(codes)] for mark in marks or "."
+    ]
     return min(readings, key=lambda values: np.isnan(values).sum())
 
 
@@ -164,7 +166,7 @@ def text_column(table: pd.DataFrame, name: str) -> NDArray[np.str_]:
     """`label_column` as text, in which the number 2.0 is "2"."""
     codes, labels = pd.factorize(pd.Series(label_column(table, name)))
     texts = [shortest(label) if isinstance(label, float) else str(label) for label in labels.tolist()]
-    return np.array(texts, dtype=str)[codes]
+    return np.array(texts, dtype=str)[np.asarray(codes)]
 
 
 def row_word(table: pd.DataFrame) -> str:

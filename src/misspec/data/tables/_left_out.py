@@ -61,8 +61,8 @@ def inner_rows(
     j = next(iter(shape.kinds), None)
     if header.row and j is not None and cells[j].dtype.kind == "O":
         heads = [head for head in rows[: header.start] if head.line >= header.row.line and not is_value(head.cell(j))]
-        same = np.flatnonzero(cells[j].isin([head.cell(j) for head in heads]))
-        repeats = [int(i) for i in same if any(row(i).cells == head.cells for head in heads)]
+        same = np.flatnonzero(cells[j].isin([head.cell(j) for head in heads])).tolist()
+        repeats = [i for i in same if any(row(i).cells == head.cells for head in heads)]
     if repeats:
         doubts.append(
             f"{grid.source}: the header comes again, and the rows below it are read as more of the same table. "

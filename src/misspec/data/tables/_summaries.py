@@ -174,7 +174,7 @@ class Summaries:
             return np.asarray(column, dtype=np.float64)
         codes, cells = pd.factorize(column)
         numbers = [cell if type(cell) is float else to_float(tidy(str(cell)), self._mark) for cell in cells.tolist()]
-        return np.array([*numbers, np.nan])[codes]
+        return np.take([*numbers, np.nan], codes)
 
     def _candidate(self, position: int) -> _Candidate:
         return _Candidate(self._row(position), self._columns, self._values[:, position], self._mark)
@@ -226,9 +226,11 @@ class Summaries:
             odd = first.row.after_gap and not self._row(cut - 1).after_gap
             odd |= any(bool(first.row.cell(j)) != full for j, full in usual.items())
             odd |= any(is_words(first.row.cell(j)) for j in self._columns)
-            known = cut in found or not first.present.any() or any(map(_PLAIN_WORDS.fullmatch, first.labels))
-            named = first.named and not stems.issuperset(first.labels)
-            if known or named or odd or (cut > 3 and near[cut - top]):
+            fresh = not stems.issuperset(first.labels)
+            known = (
+                cut in found or not first.present.any() or (fresh and any(map(_PLAIN_WORDS.fullmatch, first.labels)))
+            )
+            if known or (fresh and first.named) or odd or (cut > 3 and near[cut - top]):
                 above = _Statistics(self._values[:, :cut])
                 block = [rows[position] for position in range(cut, n)]
                 sure = [p in found or rows[p].is_as_labelled(above, self._place) for p in range(cut, n)]
@@ -257,7 +259,7 @@ class Summaries:
         extremes = running(head["min"], tail, np.fmin), running(head["max"], tail, np.fmax)
         statistics = np.array([mean, mean * count, count, sd, sd / np.sqrt(count), np.sqrt(variance), *extremes])
         far = np.abs(statistics - tail) > [row.place for row in rows]
-        return ~far.any(axis=2).all(axis=0)  # type: ignore[no-any-return]
+        return np.asarray(~far.any(axis=2).all(axis=0))
 
     @staticmethod
     def _block_chance(
