@@ -9,13 +9,15 @@ import pickle
 import struct
 import tarfile
 import threading
+from importlib.metadata import version
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 from misspec import InputError
 from misspec.data import load
-from misspec.data.datasets import _catalogue
+from misspec.data.datasets import _catalogue, _download
 
 GREY = np.random.default_rng(0).integers(0, 256, (40, 28, 28), dtype=np.uint8)
 COLOUR = np.random.default_rng(1).integers(0, 256, (60, 32, 32, 3), dtype=np.uint8)
@@ -111,6 +113,50 @@ def test_a_wrong_or_missing_download_leaves_nothing(served, tmp_path):
     with pytest.raises(InputError, match=r"404.* put that file in"):
         load("breastmnist_64")
     assert not [file for file in (tmp_path / "cache").rglob("*") if file.is_file()]
+
+
+@pytest.fixture
+def faulty(monkeypatch):
+    """``faulty(*faults)`` makes the server fail so, in turn. It returns the requests' agents, and the pauses."""
+
+    def arrange(*faults):
+        agents, pauses, serve = [], [], http.server.SimpleHTTPRequestHandler.do_GET
+
+        def answer(handler):
+            agents.append(handler.headers["User-Agent"])
+            if len(agents) > len(faults):
+                serve(handler)
+            elif fault := faults[len(agents) - 1]:
+                status, headers = fault
+                handler.send_response(status)
+                for header in headers.items():
+                    handler.send_header(*header)
+                handler.end_headers()
+
+        monkeypatch.setattr(http.server.SimpleHTTPRequestHandler, "do_GET", answer)
+        monkeypatch.setattr(_download, "time", SimpleNamespace(sleep=pauses.append))
+        return agents, pauses
+
+    return arrange
+
+
+def test_downloads_name_the_program_and_outlast_passing_faults(faulty):
+    hung_up, cut_short = None, (200, {"Content-Length": "999"})
+    agents, pauses = faulty((429, {"Retry-After": "30"}), (503, {"Retry-After": "soon"}), hung_up, cut_short)
+    assert len(load("breastmnist_64").test) == 6
+    assert agents == [f"misspec/{version('misspec')}"] * 5
+    assert pauses == [30, 2, 4, 8]
+
+
+@pytest.mark.parametrize(
+    ("fault", "requests", "message"),
+    [((500, {}), 5, "in 5 tries: 500"), ((403, {}), 1, "403"), ((429, {"Retry-After": "3600"}), 1, "in 3,600 s")],
+)
+def test_lasting_faults_end_a_download(faulty, fault, requests, message):
+    agents, _ = faulty(*[fault] * 9)
+    with pytest.raises(InputError, match=message):
+        load("breastmnist_64")
+    assert len(agents) == requests
 
 
 def test_a_damaged_copy_is_downloaded_again(tmp_path):

@@ -5,22 +5,20 @@ import io
 import pickle
 import re
 import tarfile
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from misspec._errors import InputError, require
-from misspec._progress import progress
 from misspec.data.datasets import _arrays, _catalogue
 from misspec.data.datasets._dataset import Contents, Split
-from misspec.data.datasets._disk import cache_folder
+from misspec.data.datasets._download import fetch
 
 HINT = "The names are digits, mnist, fashion-mnist, cifar10 and those of MedMNIST, such as pathmnist or dermamnist_224."
 
-_TIMEOUT_SECONDS = 30
 _MAX_CIFAR10_BYTES = 2**28
 
 
@@ -34,11 +32,11 @@ def read_named(name: str) -> Contents:
     if name == "digits":
         return _read_digits()
     if name == "cifar10":
-        return read_cifar10(_fetch(name, _catalogue.CIFAR10))
+        return read_cifar10(fetch(name, _catalogue.CIFAR10))
     if name in _catalogue.MEDMNIST:
-        path = _fetch(name, _catalogue.MEDMNIST[name])
+        path = fetch(name, _catalogue.MEDMNIST[name])
         return with_known_names(_arrays.read_npz(path), path)
-    paths = [_fetch(name, download) for download in _catalogue.IDX[name]]
+    paths = [fetch(name, download) for download in _catalogue.IDX[name]]
     return with_known_names(_arrays.read_idx(_arrays.idx_files(paths[0].parent)), paths[0].parent)
 
 
@@ -103,44 +101,6 @@ def _read_digits() -> Contents:
     # The originals count the ink in a cell, from 0 to 16.
     images = np.round(digits.images * 255 / 16).astype(np.uint8)
     return Contents({"all": Split(images, digits.target, np.arange(len(images)))}, task="classification")
-
-
-@dataclass
-class _ByteCounter:
-    """Our progress bar, in the form of tqdm's that pooch expects."""
-
-    advance: Callable[..., None]
-    total: int = 0
-    done: int = 0
-
-    def update(self, size: int) -> None:
-        self.done += size
-        self.advance(0, f"{min(self.done, self.total) / 1e6:,.0f} of {self.total / 1e6:,.0f} MB")
-
-    def reset(self) -> None:
-        self.done = 0
-
-    close = reset
-
-
-def _fetch(name: str, download: _catalogue.Download) -> Path:
-    require("torch", "pooch")
-    import pooch
-
-    folder = cache_folder("downloads") / name
-    fetcher = pooch.create(
-        folder, "", registry={download.name: f"md5:{download.md5}"}, urls={download.name: download.url}
-    )
-    try:
-        with progress(f"Fetching {download.name}") as advance:
-            downloader = pooch.HTTPDownloader(_ByteCounter(advance), chunk_size=2**20, timeout=_TIMEOUT_SECONDS)
-            return Path(fetcher.fetch(download.name, downloader=downloader))
-    # The errors of requests are OSErrors, and pooch raises ValueError for a wrong checksum.
-    except (OSError, ValueError) as error:
-        raise InputError(
-            f"{name}: {download.url} could not be downloaded: {str(error).rstrip('.')}. "
-            f"Try again, put that file in {folder} yourself, or give the path of a copy in place of the name."
-        ) from None
 
 
 def _bare(name: str) -> str:
