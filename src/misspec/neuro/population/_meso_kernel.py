@@ -7,11 +7,11 @@ moves no data and every loop runs over adjacent memory.
 
 from typing import NamedTuple
 
-import numba
 import numpy as np
 from numpy.typing import NDArray
 
 from misspec._checks import Floats
+from misspec.neuro._compiled import cached_njit
 from misspec.neuro.population._exp import SMALL_HAZARD, capped_exp, firing_probability, small_firing_probability
 from misspec.neuro.population._network import Network, adaptation, synaptic_gain, whole_steps
 
@@ -112,7 +112,7 @@ def run(
     return expected
 
 
-@numba.njit(cache=True, nogil=True, fastmath=_FLAGS, error_model="numpy")
+@cached_njit(nogil=True, fastmath=_FLAGS, error_model="numpy")
 def _advance(
     fixed: Coefficients,
     state: State,

@@ -2,11 +2,11 @@
 
 from typing import NamedTuple
 
-import numba
 import numpy as np
 from numpy.typing import NDArray
 
 from misspec._checks import Floats
+from misspec.neuro._compiled import cached_njit
 from misspec.neuro.population._exp import capped_exp
 
 # Keeps decaying variables clear of subnormal numbers, which many processors handle very slowly.
@@ -47,7 +47,7 @@ class State(NamedTuple):
     n_in_transit: NDArray[np.int64]
 
 
-@numba.njit(cache=True, nogil=True, fastmath={"contract"}, error_model="numpy")
+@cached_njit(nogil=True, fastmath={"contract"}, error_model="numpy")
 def advance(
     neurons: Neurons,
     state: State,

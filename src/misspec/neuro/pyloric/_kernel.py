@@ -12,6 +12,7 @@ from numba import njit
 from numpy.typing import NDArray
 
 from misspec._checks import Floats
+from misspec.neuro._compiled import cached_njit
 from misspec.neuro.pyloric._equations import DEGREE, LANES, ROWS_PER_MV, STATE, VOLTAGE_LIMIT
 from misspec.neuro.pyloric._lanes import filled, lane, load, store, with_lane
 from misspec.neuro.pyloric._tableau import DIAGONAL, ERROR_WEIGHTS, EXPLICIT, IMPLICIT, NODES, ORDER, STAGES
@@ -67,7 +68,7 @@ def smooth_noise(weights: Floats, stream: int, position: float) -> float:
     return total * math.exp(-offset * (offset / 4 + NOISE_REACH / 2))
 
 
-@njit(cache=True)
+@cached_njit()
 def sample_noise(weights: Floats, positions: Floats, out: Floats) -> None:
     for i in range(len(positions)):
         out[i] = smooth_noise(weights, 0, positions[i])
@@ -88,7 +89,7 @@ def _crossing(start: float, end: float, start_slope: float, end_slope: float) ->
     return x
 
 
-@njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract"})
+@cached_njit(nogil=True, error_model="numpy", fastmath={"contract"})
 def advance(
     work: Floats,
     wiring: Wiring,
