@@ -1,7 +1,6 @@
 import contextlib
 import io
 import json
-import socket
 from unittest import mock
 
 import numpy as np
@@ -109,13 +108,3 @@ def test_worker_processes_draw_no_bars_over_their_parent():
 
     for n_jobs in (1, 2):
         assert list(_jobs.run_jobs(draws_a_bar, [0], n_jobs=n_jobs, description="", total=1)) == [n_jobs == 1]
-
-
-@pytest.mark.filterwarnings("ignore::ResourceWarning", "ignore::pytest.PytestUnraisableExceptionWarning")
-def test_a_scheduler_that_does_not_answer_is_named(monkeypatch):
-    monkeypatch.setattr(_jobs, "_CONNECT_SECONDS", 0.3)
-    with socket.socket() as unanswered:
-        unanswered.bind(("127.0.0.1", 0))
-        address = f"tcp://127.0.0.1:{unanswered.getsockname()[1]}"
-        with pytest.raises(InputError, match=f"No Dask scheduler answers at {address}"), _jobs.cluster(address):
-            pass

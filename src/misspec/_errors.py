@@ -13,6 +13,10 @@ class MisspecWarning(UserWarning):
     """A doubt about a result. The same text stands in the result's ``warnings``."""
 
 
+class WorkersError(RuntimeError):
+    """The processes that ran the jobs were lost. The message names the cause, and says how to go on."""
+
+
 class MissingExtraError(ImportError):
     """An optional dependency is not installed."""
 

@@ -4,8 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from misspec.emd._grid import make_grid
-from misspec.emd._process import Process
+from misspec.emd import Process, make_grid, win_probabilities_by_c
 
 rng = np.random.default_rng(0)
 OWN = rng.normal(size=8192) ** 2 / 2
@@ -53,3 +52,12 @@ def test_several_values_of_c_at_once_each_keep_their_law(size):
     for c, risks in zip(values[1:], together[1:], strict=True):
         alone = Process(grid, c).risks(5000, np.random.default_rng(5), pooled=False)
         assert stats.ks_2samp(risks, alone).pvalue > 1e-3
+
+
+def test_chances_at_several_values_of_c_count_all_pairs_of_draws():
+    grids = [make_grid(*MISFITS[name], "cell-mean") for name in ("mild", "counts", "far off", "mild")]
+    risks = np.random.default_rng(6).normal(size=(4, 2, 50))
+    risks[:, 1] = risks[:, 1].round()
+    expected = (1 + np.sign(risks[None, :, :, None, :] - risks[:, None, :, :, None])).mean(axis=(3, 4)) / 2
+    expected[0, 3] = expected[3, 0] = 0.5
+    np.testing.assert_allclose(win_probabilities_by_c(risks, grids), expected.transpose(2, 0, 1))

@@ -3,6 +3,7 @@ import subprocess
 import sys
 import threading
 import time
+from functools import partial
 from pathlib import Path
 
 import joblib
@@ -184,6 +185,30 @@ def test_first_checkpoint_format_opens(tmp_path):
     assert result.curves["probability"].tolist() == [0.0516357421875, 0.112060546875]
 
 
+@pytest.mark.parametrize("oldest_format", [False, True])
+def test_experiments_that_another_run_left_are_not_reused(tmp_path, oldest_format):
+    options = {"n_experiments": 2, "rng": 0, **QUICK}
+    if oldest_format:
+        shutil.copytree(FIXTURES / "calibration-v1", tmp_path, dirs_exist_ok=True)
+    else:
+        calibrate(lambda rng: drifting()(rng.spawn(1)[0]), checkpoint=tmp_path, fingerprint="before", **options)
+    (tmp_path / "calibration.json").unlink()
+    resumed = calibrate(drifting(), checkpoint=tmp_path, fingerprint="after", **options)
+    assert_same(resumed, calibrate(drifting(), **options))
+
+
+def test_an_experiment_in_another_s_place_is_computed_again(tmp_path):
+    run = partial(calibrate, drifting(), n_experiments=2, rng=0, checkpoint=tmp_path, **QUICK)
+    first = run()
+    shutil.copy(*sorted(tmp_path.glob("*/*.json")))
+    assert_same(run(), first)
+
+
+def test_the_first_origins_still_match(tmp_path):
+    folder = shutil.copytree(FIXTURES / "calibration-origins-v1", tmp_path / "checkpoint")
+    assert not calibrate(lambda rng: None, n_experiments=1, checkpoint=folder, **QUICK).failures
+
+
 def test_local_processes_give_identical_results():
     try:
         result = calibrate(drifting(), n_experiments=24, n_jobs=2, rng=0, **QUICK)
@@ -193,9 +218,11 @@ def test_local_processes_give_identical_results():
 
 
 @pytest.mark.filterwarnings("ignore::ResourceWarning", "ignore::pytest.PytestUnraisableExceptionWarning")
-def test_a_dask_cluster_gives_identical_results_although_a_worker_is_killed(tmp_path):
+def test_a_dask_cluster_gives_identical_results_although_a_worker_is_killed(tmp_path, monkeypatch):
     import distributed
 
+    # Dask asks a dead worker for its last result for this long.
+    monkeypatch.setenv("DASK_DISTRIBUTED__COMM__TIMEOUTS__CONNECT", "5s")
     address_file, checkpoint = tmp_path / "scheduler.json", tmp_path / "checkpoint"
     common = ["--host", "127.0.0.1", "--scheduler-file", address_file, "--no-dashboard"]
     common += ["--dashboard-address", "127.0.0.1:0"]

@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 import time
+import warnings
 from pathlib import Path
 
 import pandas as pd
@@ -59,6 +60,20 @@ def test_an_edited_study_does_only_what_is_new(study_file, blank, tmp_path):
     other = study.run(study_file(objective="'ml'"), out, epochs=3)
     assert before.items() < written(out).items()
     assert len(other.histories[other.runs.setting[0]]["ml"][0]) == 3
+
+
+@pytest.mark.parametrize("copied", ["basics-*.json", "weights.safetensors"])
+def test_a_measurement_of_other_weights_is_not_reused(study_file, tmp_path, copied):
+    file, out = study_file(objective="'ml'"), tmp_path / "out"
+    first = study.run(file, out, seeds=2)
+    shutil.copy(*sorted(out.glob(f"*/*/{copied}")))
+    with warnings.catch_warnings(action="ignore"):
+        assert study.load(out).runs.seed.tolist() == [0]
+    if copied == "weights.safetensors":
+        max(out.glob(f"*/*/{copied}")).unlink()
+        assert len(study.load(out).runs) == 2
+    else:
+        pd.testing.assert_frame_equal(study.run(file, out, seeds=2).runs, first.runs)
 
 
 def test_a_full_disk_at_any_write_leaves_a_study_that_reads_and_resumes(study_file, tmp_path, monkeypatch, cli):

@@ -14,6 +14,7 @@ from misspec.emd._grid import make_grid as make_grid
 from misspec.emd._grid import published_grid as published_grid
 from misspec.emd._grid import quantiles as quantiles
 from misspec.emd._probability import win_probabilities as win_probabilities
+from misspec.emd._probability import win_probabilities_by_c as win_probabilities_by_c
 from misspec.emd._process import MAX_PATHS as MAX_PATHS
 from misspec.emd._process import Process as Process
 from misspec.emd._process import checked_c as checked_c

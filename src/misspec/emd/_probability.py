@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
 from misspec._checks import Floats
 from misspec.emd._grid import Grid
@@ -25,8 +26,27 @@ def win_probabilities(risks: Sequence[Floats], grids: Sequence[Grid]) -> tuple[F
     # The variance of a two-sample U-statistic has one term for the draws of each model.
     error = np.sqrt((variance + variance.T) / n_paths)
 
-    kinds: dict[bytes, int] = {}
-    kind = np.array([kinds.setdefault(grid.fingerprint, len(kinds)) for grid in grids])
-    same = kind[:, None] == kind
+    same = _alike(grids)
     probability[same], error[same] = 0.5, 0.0
     return probability, error
+
+
+def win_probabilities_by_c(risks: Floats, grids: Sequence[Grid]) -> Floats:
+    """The same chances, (values of c, models, models), from risks (models, values of c, paths); quicker for few."""
+    ordered = np.sort(risks, axis=2)
+    n_models, n_values, n_paths = ordered.shape
+    probability = np.full((n_values, n_models, n_models), 0.5)
+    for a, b in zip(*np.triu(~_alike(grids)).nonzero(), strict=True):
+        for table, first, second in zip(probability, ordered[a], ordered[b], strict=True):
+            below = first.searchsorted(second)
+            tied = (first.take(below, mode="clip") == second).any()
+            twice_below = below.sum() + (first.searchsorted(second, "right") if tied else below).sum()
+            table[a, b] = twice_below / (2 * n_paths**2)
+            table[b, a] = 1 - table[a, b]
+    return probability
+
+
+def _alike(grids: Sequence[Grid]) -> NDArray[np.bool_]:
+    kinds: dict[bytes, int] = {}
+    kind = np.array([kinds.setdefault(grid.fingerprint, len(kinds)) for grid in grids])
+    return np.asarray(kind[:, None] == kind)

@@ -79,7 +79,10 @@ def run(
     waiting = sorted({trial.folder: trial for trial in trials if trial.missing()}.values(), key=lambda t: t.recipe.seed)
     _share_features(waiting, header.threads, n_jobs)
     work = partial(_complete, header.threads)
-    outcomes = run_jobs(work, waiting, n_jobs=n_jobs, description="Runs", total=len(waiting), ordered=False)
+    resume = f"Then repeat the command to resume: the finished runs are kept in {folder}."
+    outcomes = run_jobs(
+        work, waiting, n_jobs=n_jobs, description="Runs", total=len(waiting), ordered=False, resume=resume
+    )
     failures = sorted(failure for failure in outcomes if failure)
     study = gather(Path(folder))
     return replace(study, warnings=warn([*failures, *study.warnings]))
@@ -148,7 +151,7 @@ class _Trial:
         }
 
     def missing(self) -> list[str]:
-        return [name for name in self.records if not (self.folder / name).exists()]
+        return [name for name in self.records if not _folder.is_current(self.folder / name)]
 
 
 def _share_features(trials: list[_Trial], threads: int, n_jobs: int | None) -> None:

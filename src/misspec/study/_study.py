@@ -83,7 +83,9 @@ def gather(folder: Path) -> Study:
     tables: dict[str, list[dict[str, Any]]] = {"runs": [], "tests": [], "corruptions": [], "verdicts": []}
     evaluations, histories, doubts = {}, {}, list(manifest["warnings"])
     entries = [entry for setting in manifest["settings"] for entry in setting["runs"]]
-    unfinished = sum(not all((folder / run["folder"] / name).exists() for name in run["records"]) for run in entries)
+    unfinished = sum(
+        not all(_folder.is_current(folder / run["folder"] / name) for name in run["records"]) for run in entries
+    )
     for setting in manifest["settings"]:
         name = _wording.setting_name(setting)
         stored = _stored_runs(folder, setting)
@@ -144,7 +146,7 @@ def _stored_runs(folder: Path, setting: Mapping[str, Any]) -> dict[str, dict[int
         home = folder / entry["folder"]
         parts: dict[str, list[Any]] = {"basics": [], "attack": [], "corruptions": [], "ood": []}
         for name in entry["records"]:
-            if (home / name).exists():
+            if _folder.is_current(home / name):
                 parts[name.partition("-")[0]].append(_with_infinities(_folder.read_measurement(home / name)))
         for basics in parts["basics"]:
             evaluation = Evaluation(

@@ -1,6 +1,10 @@
-"""A folder that holds a calibration's plan and one small file for each finished experiment."""
+"""A folder that holds a calibration's plan and one small file for each finished experiment.
+
+Each experiment's file carries a digest of what it was computed from, so one that another run left is never reused.
+"""
 
 import hashlib
+import json
 from dataclasses import asdict, replace
 from pathlib import Path
 
@@ -23,7 +27,7 @@ class Checkpoint:
         path = self._folder / "calibration.json"
         fields = asdict(plan) | {"c": list(plan.c), "fingerprint": fingerprint}
         if not path.exists():
-            write_record(path, fields, kind=_PLAN, version=_VERSION)
+            write_record(path, fields | {"origins": True}, kind=_PLAN, version=_VERSION)
         stored = read_record(path, kind=_PLAN, version=_VERSION)
         for key, value in fields.items():
             if stored.get(key) != value and (key != "entropy" or seeded or key not in stored):
@@ -34,16 +38,25 @@ class Checkpoint:
                     f"{folder} holds a calibration made with {what}. Repeat its settings, or choose another folder."
                 )
         self.plan = replace(plan, entropy=stored["entropy"])
+        self._settings = {key: stored[key] for key in fields}
+        # In the oldest folders the experiments carry no origin, and the plan beside them has to vouch for them.
+        self._vouches = not stored.get("origins")
 
     def load(self, distribution: str, index: int) -> Outcome | None:
         path = self._path(distribution, index)
         if not path.exists():
             return None
-        stored = read_record(path, kind=_OUTCOME, version=_VERSION)
+        stored, origin = read_record(path, kind=_OUTCOME, version=_VERSION), self._origin(distribution, index)
+        if stored.get("origin", origin if self._vouches else None) != origin:
+            return None
         return Outcome(distribution, index, *(np.array(stored[key], np.float64) for key in _ARRAYS))
 
     def save(self, outcome: Outcome) -> None:
-        write_record(self._path(outcome.distribution, outcome.index), asdict(outcome), kind=_OUTCOME, version=_VERSION)
+        fields = asdict(outcome) | {"origin": self._origin(outcome.distribution, outcome.index)}
+        write_record(self._path(outcome.distribution, outcome.index), fields, kind=_OUTCOME, version=_VERSION)
+
+    def _origin(self, distribution: str, index: int) -> str:
+        return hashlib.sha256(json.dumps([self._settings, distribution, index], sort_keys=True).encode()).hexdigest()
 
     def _path(self, distribution: str, index: int) -> Path:
         # The user's name for the distribution may not be a valid file name.

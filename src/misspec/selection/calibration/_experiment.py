@@ -1,6 +1,6 @@
 """One experiment of a calibration: its losses once, then the verdict at every c, beside the truth."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -8,13 +8,16 @@ import numpy as np
 
 from misspec._checks import Floats
 from misspec._errors import InputError
-from misspec.emd import checked_losses, win_probabilities
+from misspec.emd import Grid, checked_losses, win_probabilities_by_c
 from misspec.selection._candidate import Losses, Replication
 from misspec.selection._inputs import by_name, child_seed, observed_losses
 from misspec.selection.adapters import adapt_all
 from misspec.selection.verdict import draw_risks, paired_tests, score
 
 Experiment: TypeAlias = Callable[[np.random.Generator], Replication]
+
+# Risks held at once: all values of c are drawn together, unless there are very many paths.
+_MOST_RISKS = 1 << 22
 
 
 @dataclass(frozen=True)
@@ -51,8 +54,9 @@ class Outcome:
     verdict: Floats
 
 
-def run_experiment(plan: Plan, task: tuple[str, Experiment, int]) -> Outcome | Failure:
-    distribution, experiment, index = task
+def run_experiment(plan: Plan, experiments: Mapping[str, Experiment], task: tuple[str, int]) -> Outcome | Failure:
+    distribution, index = task
+    experiment = experiments[distribution]
     seed = child_seed(plan.entropy, "experiment", distribution, index)
     try:
         return Outcome(distribution, index, *_judge(experiment(np.random.default_rng(seed)), plan, seed))
@@ -70,11 +74,17 @@ def _judge(replication: Replication, plan: Plan, seed: int) -> tuple[Floats, Flo
 
     tests = paired_tests(scored)
     probability, verdict = np.empty((2, len(plan.c), len(first)))
-    for row, c in enumerate(plan.c):
-        wins, _ = win_probabilities(draw_risks(scored.names, scored.grids, c, plan.n_paths, seed), scored.grids)
+    for row, wins in enumerate(_wins_at_each_c(scored.names, scored.grids, plan, seed)):
         beats = tests.beats(wins, plan.threshold).astype(np.float64)
         probability[row], verdict[row] = wins[first, second], beats[first, second] - beats[second, first]
     return (1 + np.sign(true_risks[second] - true_risks[first])) / 2, probability, verdict
+
+
+def _wins_at_each_c(names: Sequence[str], grids: Sequence[Grid], plan: Plan, seed: int) -> Iterator[Floats]:
+    step = max(_MOST_RISKS // (len(names) * plan.n_paths), 1)
+    for start in range(0, len(plan.c), step):
+        risks = draw_risks(names, grids, plan.c[start : start + step], plan.n_paths, seed)
+        yield from win_probabilities_by_c(np.array(risks), grids)
 
 
 def _true_risks(candidates: Mapping[str, Any], reference: Any, names: Sequence[str]) -> Floats:

@@ -76,11 +76,19 @@ def calibrate(
                     tally.add(finished)
 
     missing = {name: np.flatnonzero(~tally.finished) for name, tally in tallies.items()}
-    tasks = ((name, experiments[name], int(index)) for name, indexes in missing.items() for index in indexes)
+    tasks = ((name, int(index)) for name, indexes in missing.items() for index in indexes)
     total = sum(map(len, missing.values()))
     failures = []
-    work = partial(run_experiment, plan)
-    for outcome in run_jobs(work, tasks, n_jobs=n_jobs, description="Experiments", total=total, ordered=False):
+    work = partial(run_experiment, plan, experiments)
+    resume = (
+        f"Then repeat the command to resume: the finished experiments are kept in {checkpoint}."
+        if folder
+        else "Then start anew, with --checkpoint FOLDER (checkpoint= in Python), so that another time you can resume."
+    )
+    outcomes = run_jobs(
+        work, tasks, n_jobs=n_jobs, description="Experiments", total=total, ordered=False, resume=resume
+    )
+    for outcome in outcomes:
         if isinstance(outcome, Outcome):
             tallies[outcome.distribution].add(outcome)
             if folder:
