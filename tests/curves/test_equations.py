@@ -49,7 +49,7 @@ def test_compiled_rates_equal_interpreted_ones(monkeypatch):
     terms += [f"{name}(y, 0.3)" for name in ("arctan2", "hypot", "maximum", "minimum")] + ["y^3"]
     terms += [f"(y {sign} 7)" for sign in ("<", "<=", ">", ">=", "==", "!=", "%")] + ["where(y, -t, 1e999)"]
     rates = Equations("y", "x", {"y": " + ".join(terms)}, {"y": 1}, {})._rates
-    arguments = 0.5, np.array([0.7, 1.9]), np.array([0.0, 9, 0, 1, 9])
+    arguments = 0.5, np.array([0.7, 1.9]), np.array([0.0, 9, 0, np.inf, 1, 9])
     assert rates.kernel() != rates._interpreted
     np.testing.assert_allclose(rates.kernel()(*arguments, np.empty(2)), rates._interpreted(*arguments, np.empty(2)))
 

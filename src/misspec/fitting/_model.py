@@ -264,10 +264,13 @@ class Model(Parameterised):
         for symbol, (column, places) in self.levels.items():
             labels = read_columns(data, (), [column], self.y, with_y=False)[column]
             distinct, codes = np.unique(labels, return_inverse=True)
-            for label in set(distinct.tolist()) - places.keys():
+            held = {label: self.constants.get(f"{symbol}[{label}]", np.nan) for label in distinct.tolist()}
+            for label in (label for label in held if label not in places and np.isnan(held[label])):
                 raise InputError(f"{symbol} was fitted for {column} = {', '.join(places)}, and not for {label!r}.")
             # No formula can spell this name, so it is no column's.
-            inputs[f"`{symbol}"] = np.array([places[label] for label in distinct.tolist()])[codes]
+            inputs[f"`{symbol}"] = np.array([places.get(label, 0) for label in held])[codes]
+            if any(name.startswith(f"{symbol}[") for name in self.constants):
+                inputs[f"`{symbol}, held"] = np.array(list(held.values()))[codes]
         if with_y:
             y = inputs.pop(self.y)
             inputs |= {limit.column: limit.read(data, y, self.constants) for limit in self.limits}
@@ -312,6 +315,8 @@ class Model(Parameterised):
         symbols.update(zip(self.symbol_of, values if values.ndim == 1 else values.T[..., None], strict=False))
         for symbol in self.levels:
             symbols[symbol] = values[..., inputs[f"`{symbol}"]]
+            if (held := inputs.get(f"`{symbol}, held")) is not None:
+                symbols[symbol] = np.where(np.isnan(held), symbols[symbol], held)
         return symbols
 
     def evaluate(self, symbols: Mapping[str, Any]) -> Arguments:

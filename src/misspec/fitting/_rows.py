@@ -59,6 +59,8 @@ def input_columns(table: pd.DataFrame, names: Collection[str], y: str, parameter
         column = match_column(table, name)
         if column is None:
             advice = " For powers of e, write exp(...)." if name == "e" else suggestion(name, parameters)
+            if table.select_dtypes(exclude="number").isin([name]).any(axis=None):
+                advice = f" A label goes between quotes, as in == {name!r}."
             raise InputError(
                 f"{name!r} is neither a column nor a parameter.{advice} A parameter needs a value in start. "
                 f"{source_of(table)}: {describe_columns(table, name)}"

@@ -13,7 +13,7 @@ from misspec.curves.equations._switches import Switches
 from misspec.curves.formulas import Graph, Node, Program, below
 
 # The head of the work array; the copies' settings follow it. The integrator's time counts from ORIGIN.
-CALLS, ALLOWED, ALLOWED_PER_TIME, ORIGIN, LAST, HEAD = range(6)
+CALLS, ALLOWED, ALLOWED_PER_TIME, FASTEST, ORIGIN, LAST, HEAD = range(7)
 
 # Only these templates and numbered names enter the generated code: nothing that a user wrote does.
 _MATH = "exp expm1 log log1p log2 log10 sqrt sin cos tan sinh cosh tanh erf erfc gamma"
@@ -38,7 +38,7 @@ def kernel(elapsed, y, work, out):
     for copy in range(y.size // {{n}}):
         i, j = {{n}} * copy, {HEAD} + {{n_settings}} * copy
         {{body}}
-    if not math.isfinite(total) or work[{CALLS}] > work[{ALLOWED}] + work[{ALLOWED_PER_TIME}] * elapsed:
+    if not total < work[{FASTEST}] or work[{CALLS}] > work[{ALLOWED}] + work[{ALLOWED_PER_TIME}] * elapsed:
         raise FloatingPointError
     return out
 """
@@ -62,7 +62,7 @@ class Rates:
         self._source = _source(time, states, self.settings, changes)
 
     def kernel(self) -> Callable[[float, Floats, Floats, Floats], Floats]:
-        """Fills its last argument; raises FloatingPointError if a rate is not finite, or the calls are used up."""
+        """Fills its last argument; raises FloatingPointError if a rate is NaN or too fast, or the calls are used up."""
         return _compiled(self._source) if self._source and _has_numba() else self._interpreted
 
     def at(self, t: float, y: Floats, settings: Floats, out: Floats) -> Floats:
@@ -79,7 +79,7 @@ class Rates:
             out[:] = self._program(t, *y, *work[HEAD:])
         else:
             self.at(t, y.reshape(copies, -1), work[HEAD:].reshape(copies, -1), out.reshape(copies, -1))
-        if not math.isfinite(out.sum()) or work[CALLS] > work[ALLOWED] + work[ALLOWED_PER_TIME] * elapsed:
+        if not np.abs(out).sum() < work[FASTEST] or work[CALLS] > work[ALLOWED] + work[ALLOWED_PER_TIME] * elapsed:
             raise FloatingPointError
         return out
 
@@ -128,7 +128,7 @@ def _source(time: Node, states: Sequence[Node], settings: Sequence[Node], change
             return None
         code[node] = f"v{len(lines)}"
         lines.append(f"{code[node]} = {value}")
-    lines += [f"out[i + {place}] = {code[node]}; total += {code[node]}" for place, node in enumerate(changes)]
+    lines += [f"out[i + {place}] = {code[node]}; total += abs({code[node]})" for place, node in enumerate(changes)]
     return _KERNEL.format(n=len(states), n_settings=len(settings), body="\n        ".join(lines))
 
 

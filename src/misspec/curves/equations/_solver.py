@@ -7,12 +7,12 @@ norm is the largest of the components', so each problem meets the tolerance by i
 
 import warnings
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from misspec._checks import Floats
-from misspec.curves.equations._rates import ALLOWED, ALLOWED_PER_TIME, HEAD, LAST, ORIGIN, Rates
+from misspec.curves.equations._rates import ALLOWED, ALLOWED_PER_TIME, FASTEST, HEAD, LAST, ORIGIN, Rates
 
 TOLERANCE = 1e-9
 PRECISION = 1e-8
@@ -21,11 +21,25 @@ PRECISION = 1e-8
 _FLOOR = 1e-3
 _EQUATIONS_AT_ONCE = 2_000
 _ELEMENTS_AT_ONCE = 10_000_000
-# The calls of the rates that are allowed: at once, and over the whole time. The latter are released as time passes,
-# so that a crawl is stopped early. Problems of all sorts in one stack get the fewest, since one may hold up the rest.
-_MIXED, _ALIKE, _PATIENT = (1_000, 2_000), (2_500, 15_000), (50_000, 500_000)
-_PER_OUTPUT = 100
-_PER_SPAN = 300
+_CALLS_PER_SPAN = 300
+
+
+class _Patience(NamedTuple):
+    """The calls of the rates that a solution may take, and the factor by which its states may grow.
+
+    ``overall`` and ``per_output`` are released as time passes, so that a crawl is stopped early.
+    """
+
+    at_once: int
+    overall: int
+    per_output: int
+    growth: float
+
+
+# Problems of all sorts in one stack get the least, since one may hold up the rest.
+_MIXED = _Patience(1_000, 2_000, 0, 1e12)
+_ALIKE = _Patience(2_500, 15_000, 100, 1e20)
+_PATIENT = _Patience(50_000, 500_000, 100, np.inf)
 
 
 def solve(rates: Rates, problems: Floats, which: Any, times: Floats, *, patient: bool) -> Floats:
@@ -38,27 +52,27 @@ def solve(rates: Rates, problems: Floats, which: Any, times: Floats, *, patient:
     possible = np.isfinite(problems[:, : rates.n]).all(axis=1)
     possible[which[~np.isfinite(times)]] = False
 
-    def attempt(members: Any, calls: tuple[int, int]) -> bool:
+    def attempt(members: Any, patience: _Patience) -> bool:
         position = np.full(len(problems), -1)
         position[members] = np.arange(members.size)
         wanted = np.flatnonzero(position[which] >= 0)
         own, place = np.unique(places[wanted], return_inverse=True)
-        path = _solve_stack(rates, problems[members], grid[own], calls)
+        path = _solve_stack(rates, problems[members], grid[own], patience)
         if path is not None:
             states[wanted] = path[place, position[which[wanted]]]
         return path is not None
 
     size = max(1, min(_EQUATIONS_AT_ONCE, _ELEMENTS_AT_ONCE // grid.size) // rates.n)
-    candidates, calls = np.flatnonzero(possible), _PATIENT if patient else _ALIKE
+    candidates, patience = np.flatnonzero(possible), _PATIENT if patient else _ALIKE
     for first in range(0, candidates.size, size):
         stack = candidates[first : first + size]
         groups = [stack[group] for group in _alike(problems[stack])]
         if len(groups) > 1 and attempt(stack, _MIXED):
             continue
         for group in groups:
-            if not attempt(group, calls) and group.size > 1:
+            if not attempt(group, patience) and group.size > 1:
                 for member in group:
-                    attempt(member[None], calls)
+                    attempt(member[None], patience)
     return states
 
 
@@ -72,7 +86,7 @@ def _alike(problems: Floats) -> Iterator[Any]:
         left = left[~near]
 
 
-def _solve_stack(rates: Rates, problems: Floats, times: Floats, calls: tuple[int, int]) -> Floats | None:
+def _solve_stack(rates: Rates, problems: Floats, times: Floats, patience: _Patience) -> Floats | None:
     """The states (times, problems, n) at rising ``times``, or None if any problem fails."""
     from scipy.integrate import ODEintWarning, odeint
 
@@ -81,13 +95,16 @@ def _solve_stack(rates: Rates, problems: Floats, times: Floats, calls: tuple[int
     path = np.tile(y, (times.size, 1, 1))
     work, out = np.concatenate([np.zeros(HEAD), settings.ravel()]), np.empty(y.size)
     # Each Jacobian takes calls in proportion to the number of states.
-    at_once, overall = (1 + n / 10) * calls[0], (1 + n / 10) * (calls[1] + _PER_OUTPUT * times.size * (calls > _MIXED))
+    at_once, overall = (1 + n / 10) * np.array([patience.at_once, patience.overall + patience.per_output * times.size])
     band = {"ml": n - 1, "mu": n - 1} if len(problems) > 1 else {}
     for first, last in rates.switches.spans(settings, end) if end > 0 else ():
-        at_once += _PER_SPAN
+        at_once += _CALLS_PER_SPAN
         work[[ALLOWED, ALLOWED_PER_TIME, ORIGIN, LAST]] = at_once + overall * first / end, overall / end, first, last
         inside = slice(*np.searchsorted(times, [first + 1e-14 * (last - first), last], side="right"))
-        floor = TOLERANCE * _FLOOR * _sizes(rates, y, settings, first, last)
+        speeds = np.abs(rates.at((first + last) / 2, y, settings, np.empty_like(y)))
+        sizes = _sizes(y, speeds * (last - first))
+        floor = TOLERANCE * _FLOOR * sizes
+        work[FASTEST] = patience.growth * np.fmax(speeds, sizes / (last - first)).sum()
         try:
             with warnings.catch_warnings(action="error", category=ODEintWarning):
                 found = odeint(
@@ -113,11 +130,10 @@ def _solve_stack(rates: Rates, problems: Floats, times: Floats, calls: tuple[int
     return path
 
 
-def _sizes(rates: Rates, y: Floats, settings: Floats, first: float, last: float) -> Floats:
-    """A size for each state, in its own units. One that starts from 0 takes it from its rate, or from the others."""
+def _sizes(y: Floats, reach: Floats) -> Floats:
+    """A size for each state, in its own units. One that starts from 0 takes it from its ``reach``, or from the others."""
     sizes = np.abs(y)
     if not sizes.all():
-        reach = (last - first) * np.abs(rates.at((first + last) / 2, y, settings, np.empty_like(y)))
         largest = sizes.max(axis=1, keepdims=True)
         sizes = np.where(sizes > 0, sizes, np.where(largest > 0, np.minimum(reach, largest), reach))
         smallest = np.where(sizes > 0, sizes, np.inf).min(axis=1, keepdims=True)

@@ -58,7 +58,8 @@ def written_out(curve: C, table: pd.DataFrame | None) -> C:
         settings["zeros"] = _spelt(entry.zeros, words)
     free = {name for name in start if name not in curve.constants and symbol_of(name) not in curve.constants}
     given = {name: value for name, value in curve.start.items() if not math.isnan(value)}
-    settings["start"] = dict(curve.start) | {k: v for k, v in start.items() if k in free} | given
+    ordered = dict.fromkeys((name for name in entry.parameters if name in free), math.nan) | dict(curve.start)
+    settings["start"] = ordered | {name: value for name, value in start.items() if name in free} | given
     settings["bounds"] = {name: limits for name, limits in bounds.items() if name in free} | dict(curve.bounds)
     for setting in settings.keys() & _BY_PARAMETER:
         settings[setting] = {_spelt(name, names): value for name, value in settings[setting].items()}
@@ -81,6 +82,7 @@ def _input(curve: Any, table: pd.DataFrame | None) -> str:
         return "`the input`"
     if x is None:
         others = [name for name in table.columns if name != find_column(table, curve.y)]
+        others = [name for name in others if table[name].dtype.kind in "fiu"] or others
         if len(others) != 1:
             raise InputError(
                 f'The model {curve.formula} needs its input. Name that column with --x, or x = "...". '
