@@ -87,6 +87,20 @@ def test_tables_of_losses_give_the_verdict_of_the_library(cli, tmp_path):
     assert result["models"]["a"]["risk_mean"] == pytest.approx(expected.table.loc["a", "risk_mean"])
 
 
+def test_one_table_of_losses_gets_a_standing_and_pools_its_replications(cli, tmp_path):
+    observed, years = np.random.default_rng(0).exponential(size=(90, 2)) + np.array([0, 1]), np.arange(90) // 30 + 2001
+    np.savetxt(
+        tmp_path / "a.csv", np.c_[years, observed], ["%d", "%.17g", "%.17g"], ",", header="year,a,b", comments=""
+    )
+    result = cli("compare", tmp_path / "a.csv", "--replications", "year", "--json")
+    with pytest.warns(misspec.MisspecWarning):
+        expected = misspec.compare({n: misspec.Losses(observed[:, i]) for i, n in enumerate("ab")}, replications=years)
+    assert (result.json["best"], result.json["behind"], result.json["rejected"]) == ("a", ["b"], [])
+    assert result.json["replications"]["labels"] == ["2001", "2002", "2003"]
+    assert result.json["forecast"]["a"]["b"] == pytest.approx(expected.forecast.loc["a", "b"])
+    assert "--simulated FILE" in result.err
+
+
 def test_posterior_files_without_replicated_data_get_a_standing(cli, shared):
     result = cli("compare", *sorted((shared / "data/arviz").glob("*.nc")), "--criteria", "--json")
     scores = {name: row["elpd_waic"] for name, row in result.json["criteria"]["models"].items()}

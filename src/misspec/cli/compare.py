@@ -72,6 +72,9 @@ def command(
         bool, typer.Option("--held-out", help="The posteriors were fitted without these observations.")
     ] = False,
     groups: Annotated[Text, _option("COLUMN", "Labels of observations that depend on each other.")] = None,
+    replications: Annotated[
+        Text, _option("COLUMN", "Labels of the runs, years or sites that repeat the experiment.")
+    ] = None,
     c: Annotated[
         Text, typer.Option("--c", metavar="C", help="A number, or auto to calibrate it. [default: 0.5]")
     ] = None,
@@ -98,7 +101,7 @@ def command(
     \b
     misspec compare MODELS.toml                       formulas fitted to a table
     misspec compare DATA.csv --y COLUMN --model ...   the same, as options
-    misspec compare LOSSES.csv --simulated OWN.csv    losses, one column a model
+    misspec compare LOSSES.csv [--simulated OWN.csv]  losses, one column a model
     misspec compare RUN RUN ...                       trained networks
     misspec compare A.nc B.nc ...                     ArviZ or CmdStan files
     """
@@ -111,6 +114,7 @@ def command(
         separator=separator,
         sheet=None if sheet is None else _name_or_position(sheet),
         groups=groups,
+        replications=replications,
     )
     calibrating = given(experiments=experiments, jobs=jobs, scheduler=scheduler, checkpoint=checkpoint)
     units = None if unit is None else [_name_or_position(part.strip()) for part in unit.split(",")]
@@ -144,7 +148,7 @@ def command(
             f"Expected one TOML file or table, several run folders, or several posterior files, not "
             f"{', '.join(map(str, sources))}. For losses, write: misspec compare OBSERVED --simulated SIMULATED"
         )
-    elif simulated is not None:
+    elif simulated is not None or not (formulas or data or sources[0].suffix.lower() == ".toml"):
         allow("tables of losses", *reading, "simulated", "criteria")
         results = _losses(sources[0], simulated, reading, rule, criteria, seed)
     else:
@@ -171,7 +175,7 @@ def _formulas(
     else:
         raise InputError(
             f"{source}: a table needs either --y and --model NAME=FORMULA or --try SET, to fit models to it, or "
-            "--simulated FILE, if it holds losses. A file of models must end in .toml, and only it takes --data."
+            "no such options, if it holds losses. A file of models must end in .toml, and only it takes --data."
         )
     if calibrating and fits._defaults.compare.get("c") != "auto":
         raise InputError(f"--{next(iter(calibrating))} concerns the calibration of c. Add --c auto, or leave it out.")
@@ -184,7 +188,12 @@ def _formulas(
 
 
 def _losses(
-    observed: Path, simulated: Path, reading: Mapping[str, Any], rule: Mapping[str, Any], criteria: bool, seed: int
+    observed: Path,
+    simulated: Path | None,
+    reading: Mapping[str, Any],
+    rule: Mapping[str, Any],
+    criteria: bool,
+    seed: int,
 ) -> dict[str, Any]:
     import warnings
     from dataclasses import replace
@@ -194,11 +203,17 @@ def _losses(
 
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", misspec.MisspecWarning)
-        losses, groups, _ = read_losses(observed, simulated, **reading)
-    result = misspec.compare(
-        {name: misspec.Losses(*pair) for name, pair in losses.items()}, groups=groups, rng=seed, **rule
-    )
-    result = replace(result, warnings=(*(str(doubt.message) for doubt in caught), *result.warnings))
+        losses, groups, replications = read_losses(observed, simulated, **reading)
+    doubts = [str(doubt.message) for doubt in caught]
+    if simulated is None:
+        remedy = "To fit models to a table, give either --y and --model NAME=FORMULA, or --try SET."
+        for name, (values, _) in losses.items():
+            if len(values) >= 8 and (values[1:] > values[:-1]).sum() > 4 + 6 * (values[1:] < values[:-1]).sum():
+                raise InputError(f"{observed}: {name!r} rises from row to row, as an input does and no loss. {remedy}")
+        doubts.append(f"Each column of {observed} is taken as one model's losses, lower being better. {remedy}")
+    models = {name: misspec.Losses(*pair) for name, pair in losses.items()}
+    result = misspec.compare(models, groups=groups, replications=replications, rng=seed, **rule)
+    result = replace(result, warnings=(*doubts, *result.warnings))
     held_out = {name: pair[0] for name, pair in losses.items()}
     return given(verdict=result, criteria=misspec.criteria(held_out=held_out, rng=seed) if criteria else None)
 

@@ -128,6 +128,7 @@ class _Problem(_Model):
     y: str
     x: str | None = None
     groups: str | None = None
+    replications: str | None = None
     folds: Count | None = None
     split: str | None = None
     restarts: Count | None = None
@@ -188,7 +189,7 @@ def fit_fields(fields: Mapping[str, Any], source: PathLike | None, rng: Seed) ->
         if problem.x and match_column(table, problem.x) is None and (problem.sets or any(c.x for c in curves.values())):
             del design["x"]  # It is a formula, which only named models take.
         fits = fit(curves, table, test=test, rng=rng, **design)
-    defaults = Defaults(problem.given("c", "threshold", "process", "n_paths"), calibrate, variation)
+    defaults = Defaults(problem.given("c", "threshold", "process", "n_paths", "replications"), calibrate, variation)
     return replace(fits, warnings=(*warn(doubts), *fits.warnings), _defaults=defaults)
 
 

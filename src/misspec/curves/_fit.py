@@ -9,6 +9,7 @@ import numpy as np
 from misspec._checks import Floats, Seed
 from misspec._errors import InputError
 from misspec.fitting import Estimate, Table, as_frame, estimate
+from misspec.selection import shares_rows
 
 if TYPE_CHECKING:
     from misspec.curves._curve import Curve
@@ -87,6 +88,12 @@ class Fit:
     def simulate(self, data: Table, *, rng: Seed = None) -> Table:
         """A copy of ``data`` whose measured column is drawn from the model."""
         return self._estimate.simulate_table(data, np.random.default_rng(rng))
+
+    def has_seen(self, data: Table) -> bool:
+        """Whether these are, in good part, the rows that were fitted."""
+        model, old = self._estimate.model, self._estimate.rows
+        new = model.rows(data)
+        return shares_rows(*([rows.y, *(rows.inputs[name] for name in model.inputs)] for rows in (old, new)))
 
     def with_parameters(self, values: Mapping[str, float]) -> Self:
         """The same model with these values in place of the fitted ones, and no standard errors."""

@@ -27,6 +27,7 @@ from misspec.fitting import (
     about,
     as_frame,
     design_for,
+    judge,
     rivalry_doubts,
 )
 from misspec.selection import MAX_MODELS, by_name, child_seed, draw_entropy
@@ -74,6 +75,7 @@ class Fits:
     x: str | None
     y: str
     warnings: tuple[str, ...]
+    failures: Mapping[str, str] = field(default_factory=dict)
     _design: Design = field(kw_only=True)
     _defaults: Defaults = field(kw_only=True, default=Defaults())
 
@@ -91,6 +93,7 @@ class Fits:
         """The verdict of `misspec.compare` on the held-out losses.
 
         ``options`` go to it, before the file's own. With ``c="auto"``, `calibrate` chooses c first.
+        ``replications`` may name a column; the verdict then fits each of its replications on its own.
         """
         return verdict(self, options, rng)[0]
 
@@ -239,7 +242,7 @@ def verdict(
                 f"No c passed the calibration, so the verdict uses the largest that was tried, {options['c']:g}. "
                 "Its probabilities may be overconfident."
             )
-    comparison = misspec.selection.compare(fits.held_out, fits.data, groups=fits.groups, rng=rng, **options)
+    comparison = judge(fits, fits._design, fits._refit, rng=rng, **options)
     return replace(comparison, warnings=(*comparison.warnings, *warn(doubts))), calibration
 
 

@@ -5,6 +5,7 @@ from misspec.fitting._design import Design, design_for
 from misspec.fitting._estimate import Estimate, estimate
 from misspec.fitting._folds import Folds
 from misspec.fitting._held_out import HeldOut, hold_out, rivalry_doubts
+from misspec.fitting._judging import judge
 from misspec.fitting._model import Independent, Model, Predictor
 from misspec.fitting._predictive import Predictive, Scores, Uncertainty
 from misspec.fitting._replicate import Replicator, Variation
@@ -39,6 +40,7 @@ __all__ = [
     "design_for",
     "estimate",
     "hold_out",
+    "judge",
     "optimise",
     "place",
     "read_labels",

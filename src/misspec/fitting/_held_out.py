@@ -62,6 +62,11 @@ class HeldOut:
             return self.scores.draw(rng, (min(64, -(-4096 // n)),))
         return with_outcomes(data, self.estimate.model.y, self.scores.draw(rng, ()))
 
+    @np.errstate(all="ignore")
+    def own_losses(self, count: int, rng: np.random.Generator) -> Floats:
+        """At least ``count`` losses of outcomes that it simulates."""
+        return np.ravel(self.loss(self.scores.draw(rng, (-(-count // self.rows.y.size),))))
+
     def _outcomes(self, data: Any) -> Floats:
         if isinstance(data, np.ndarray):
             outcomes, same = data, True

@@ -98,9 +98,7 @@ class Summary:
         count = len(found.winner)
         wins = found.table["wins"].sort_values(ascending=False, kind="stable")
         score = listed([f"{name} wins {n}" for name, n in wins.items() if n])
-        lines = [
-            f"Of {count} replication{'s' * (count > 1)}, {score}. The chances above pool them, and are for one more."
-        ]
+        lines = [f"Of {count} replication{'s' * (count > 1)}, {score}. The chances above pool them."]
         for name, row in found.table.drop(best).iloc[: _MOST_REPLICATIONS * (count > 1)].iterrows():
             lines.append(
                 f"{best} beats {name} in {(found.difference[name] > 0).sum()} of {count}; its lead per row ranges from "

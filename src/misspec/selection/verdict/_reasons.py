@@ -35,7 +35,7 @@ def explain(case: Case, model: int) -> str:
         return f"tied with {rival} for the lowest mean loss."
     lag = f"trails {rival} by {rounded(excess * case.scored.n_observations)} nats in total ({rounded(excess)} per row)"
     chance = percent(case.forecast[standing.rival, model])
-    again = f"If the experiment were repeated, the chance that {rival} wins again is {chance}."
+    again = f"Chance that {rival} wins a repeat of the experiment: {chance}."
     if standing.kind == "contender":
         return f"{lag}, {_why_undecided(case, model)}. {again}"
     if standing.follows:

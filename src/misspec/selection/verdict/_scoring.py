@@ -166,6 +166,9 @@ def _simulated_losses(name: str, model: Candidate | Losses, data: Any, n_cells: 
     # All models draw the same random numbers, so that the luck of the simulation separates none of them.
     rng = np.random.default_rng(child_seed(entropy, "simulate"))
     batches, missing = [], min(_WANTED_PER_CELL * n_cells, _MOST_WANTED)
+    # A model that can skip the tables between its simulations and their losses is many times faster on few rows.
+    if hasattr(model, "own_losses"):
+        return checked_losses(model.own_losses(missing, rng), what)
     while missing > 0:
         batches.append(checked_losses(observed_losses(name, model, model.simulate(data, rng=rng)), what))
         missing -= len(batches[-1])

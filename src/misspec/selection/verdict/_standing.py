@@ -18,10 +18,9 @@ _RATIO_SHARE = 0.9
 
 @dataclass(frozen=True)
 class Ratio:
-    """A rival's log likelihood on all rows is higher by ``gain`` nats; ``p_value`` allows for all the rivals."""
+    """The test of a rival's higher likelihood on all rows; ``p_value`` allows for all the rivals."""
 
     rival: str
-    gain: float
     p_value: float
 
 
@@ -96,8 +95,10 @@ def _least_errors(scored: Scored, fitted: Fitted) -> Floats | None:
     """
     if not fitted.n_experiments:
         return None
-    counts = scored.n_parameters
-    return np.sqrt(fitted.n_experiments * np.fmax(np.abs(counts[:, None] - counts), 1))
+    counts, n = scored.n_parameters, scored.n_observations / fitted.n_experiments
+    # With few rows a parameter costs more, as in the corrected AIC.
+    cost = n / np.fmax(n - counts - 1, 1)
+    return np.sqrt(fitted.n_experiments * np.fmax(np.abs(counts[:, None] - counts), 1)) * np.outer(cost, cost)
 
 
 def _lags_without(scored: Scored, model: int, rival: int, failed: NDArray[np.bool_], level: float) -> bool:
