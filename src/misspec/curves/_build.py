@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from misspec._errors import InputError
+from misspec.curves._dependence import completed, dependence_of
 from misspec.curves._noise import noise_of
 from misspec.curves._parameters import Declared
 from misspec.curves.equations import Equations
@@ -39,21 +40,23 @@ def build(curve: "Curve", table: pd.DataFrame | None) -> Model:
         predictor: Predictor = _equations(curve, [*declared.names, *(() if table is None else table.columns)])
     else:
         predictor = expression(curve.formula, "The formula")
-    law, arguments = noise_of(curve, expression)
+    law, arguments, unstated = noise_of(curve, expression)
     in_arguments = (name for stated in arguments.values() for name in stated.names if name != "mean")
     used = dict.fromkeys([*predictor.names, *in_arguments])
     for setting, names in (("let", map(defined_name, curve.let)), ("rates", curve.rates)):
         for name in set(names).intersection(declared.names):
             raise InputError(f"{name!r} is defined in {setting}, so it cannot be a parameter or a constant too.")
 
-    unstated = [argument for argument in law.arguments if argument.name not in arguments and argument.default is None]
+    dependence = dependence_of(curve, law, used, expression, table)
     fitted = {
         argument.name: f"noise_{argument.name}" if argument.name in used else argument.name for argument in unstated
     }
-    of_law = {fitted[argument.name]: (argument.lower, argument.upper) for argument in unstated}
+    of_law = {own.name: (own.lower, own.upper) for own in dependence.parameters}
+    of_law |= {fitted[argument.name]: (argument.lower, argument.upper) for argument in unstated}
     parameters = declared.parameters(used, of_law, table)
     constants = {"pi": np.float64(math.pi)} | declared.constants
-    model = Model(curve.y, predictor, law, parameters, arguments, constants, fitted=fitted)
+    model = Model(curve.y, predictor, law, parameters, arguments, constants, fitted=fitted, dependence=dependence)
+    model = completed(model, curve)
     if table is not None:
         _check_labels(model, table)
         if isinstance(predictor, Equations):

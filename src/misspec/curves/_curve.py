@@ -1,6 +1,6 @@
 """A curve with its noise model, as its user states it."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, MISSING, dataclass, field, fields, replace
 from typing import Any, Self
 
@@ -35,15 +35,16 @@ class Curve:
     constants
         Values that are not fitted.
     noise
-        ``"gaussian"``, ``"student-t"``, ``"poisson"`` (the curve is the expected count) or ``"log-normal"``
-        (the curve is the median).
+        ``"gaussian"``, ``"student-t"``, ``"poisson"``, ``"negative-binomial"`` or ``"gamma"`` (the curve is the mean);
+        ``"log-normal"`` (the median); ``"binomial"`` (the chance); ``"weibull"``, ``"exponential"`` or
+        ``"log-logistic"`` (the scale); ``"gumbel"`` or ``"gev"`` (the location); or a `Law` of your own.
     sigma
         The width of the noise, in the units of ``y``: the Gaussian standard deviation or the Student-t scale. For
         log-normal noise, the standard deviation of ln y. A number, or a formula or function of columns, parameters
         and ``mean``, the value of the curve. Left out, it is fitted as the parameter ``sigma``, or as
         ``noise_sigma`` if the formula has a ``sigma`` of its own.
     df
-        The degrees of freedom of Student-t noise.
+        The degrees of freedom of Student-t noise, or ``"fitted"``.
     prior
         For the Bayesian criteria alone: a frozen SciPy distribution, or text such as ``"uniform(1, 5)"``, for each
         parameter.
@@ -57,6 +58,24 @@ class Curve:
         its value at time 0. ``formula`` then uses the states.
     x
         The input of a named model: a column, or a formula of columns.
+    shape
+        The shape of a law that has one: a number or a formula. Left out, it is fitted.
+    trials
+        For binomial noise, the column or number of trials; by default 1.
+    zeros, hurdle
+        The chance of an extra zero, or else of any zero: a number, a formula or ``"fitted"``.
+    censored, censored_below
+        A condition such as ``"status == 0"``, for the rows whose true value lies at or above, or at or below, ``y``.
+    random
+        For each parameter that varies normally between subjects, the column that labels them; or several, if nested.
+    random_correlated
+        Whether random effects that share a column have fitted correlations.
+    correlation
+        ``"ar1"``, ``"ar2"`` and so on: errors depend on those of the rows before, within each group or subject.
+    covariance
+        The known covariance of the errors, as a matrix or its file. A ``sigma`` adds its square to the diagonal.
+    x_sigma
+        For each input that has errors, their standard deviation: a number, a column or a formula of columns.
     """
 
     formula: str | Callable[..., Any]
@@ -67,7 +86,7 @@ class Curve:
     constants: Mapping[str, float] = field(default_factory=dict)
     noise: str | Law = "gaussian"
     sigma: float | str | Callable[..., Any] | None = None
-    df: float = 4.0
+    df: float | str = 4.0
     prior: Mapping[str, Any] = field(default_factory=dict)
     per: Mapping[str, str] = field(default_factory=dict)
     let: Mapping[str, str | float] = field(default_factory=dict)
@@ -75,6 +94,17 @@ class Curve:
     rates: Mapping[str, str | float] = field(default_factory=dict)
     initial: Mapping[str, str | float] = field(default_factory=dict)
     x: str | None = None
+    shape: float | str | Callable[..., Any] | None = None
+    trials: int | str | None = None
+    zeros: float | str | Callable[..., Any] | None = None
+    hurdle: float | str | Callable[..., Any] | None = None
+    censored: str | None = None
+    censored_below: str | None = None
+    random: Mapping[str, str | Sequence[str]] = field(default_factory=dict)
+    random_correlated: bool = True
+    correlation: str | None = None
+    covariance: Any = None
+    x_sigma: Mapping[str, float | str] = field(default_factory=dict)
     _model: Model = field(init=False, repr=False)
 
     def __post_init__(self) -> None:

@@ -142,7 +142,8 @@ def _plain_settings(top: Settings, own: Settings, usual_noise: str | None) -> di
     merged = {key: value for key, value in top.items() if key in passes or key not in _OF_LAWS} | dict(own)
     if merged.get("sigma") == "fitted":
         del merged["sigma"]
-    return {key: value for key, value in merged.items() if key not in _TABLES and value is not False} | {"noise": noise}
+    off = {key for key, value in merged.items() if value is False and key != "random_correlated"}
+    return {key: value for key, value in merged.items() if key not in _TABLES and key not in off} | {"noise": noise}
 
 
 def _reached(formula: str, rates: Settings, own: Collection[str], let: Settings) -> set[str]:

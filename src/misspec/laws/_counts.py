@@ -1,7 +1,7 @@
 """Laws of counts."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -27,6 +27,8 @@ class Poisson(Law):
 
     def loss(self, y: Floats, at: At) -> Any:
         mean = at["mean"]
+        if np.ndim(y) == 0 and y == 0:
+            return np.where(mean >= 0, mean, np.nan)
         deviance = np.where(y > 0, -y * log_less_line(mean, y), mean)
         return np.where(mean >= 0, deviance + _saturated(y), np.nan)
 
@@ -119,7 +121,8 @@ class Binomial(Poisson):
         return rng.binomial(trials, np.minimum(at["mean"], 1), shape).astype(np.float64)
 
     def width(self, at: At) -> Any:
-        return np.sqrt(np.maximum(at["mean"], TINY) * np.maximum(1 - at["mean"], EPSILON / 2) / at["trials"])
+        # Nearer to 1 than this, the rounding of a chance would pass for a change.
+        return np.sqrt(np.maximum(at["mean"], TINY) * np.maximum(1 - at["mean"], 1e-9) / at["trials"])
 
     def outcome(self, at: At, residual: Any) -> Any:
         return at["trials"] * super().outcome(at, residual)
@@ -143,10 +146,15 @@ class NegativeBinomial(Poisson):
 
     def loss(self, y: Floats, at: At) -> Any:
         mean, shape = at["mean"], at["shape"]
+        if np.ndim(y) == 0 and y == 0:
+            return np.where(mean >= 0, shape * np.log1p(mean / shape), np.nan)
         deviance = np.where(y > 0, -y * log_ratio(mean, y, mean - y), 0.0)
         deviance = deviance - (shape + y) * log_ratio(shape + y, shape + mean, y - mean)
-        rest = 0.5 * np.log1p(y / shape) + log_gamma_rest(shape) - log_gamma_rest(shape + y)
-        return np.where(mean >= 0, deviance + (rest + _saturated(y)), np.nan)
+        return np.where(mean >= 0, deviance + _by_count(self._saturated, y, shape), np.nan)
+
+    @staticmethod
+    def _saturated(y: Floats, shape: Any) -> Any:
+        return 0.5 * np.log1p(y / shape) + log_gamma_rest(shape) - log_gamma_rest(shape + y) + _saturated(y)
 
     def cdf(self, y: Floats, at: At) -> Any:
         share = at["shape"] / (at["shape"] + at["mean"])
@@ -167,7 +175,7 @@ class NegativeBinomial(Poisson):
         scores = {"mean": (y - mean) / self.width(at) ** 2}
         if "shape" in varying:
             gap = y - mean
-            rest = digamma_rest(shape + y) - digamma_rest(shape)
+            rest = _by_count(lambda count, shape: digamma_rest(shape + count) - digamma_rest(shape), y, shape)
             scores["shape"] = log_ratio(shape + y, shape + mean, gap) - gap / (shape + mean) + rest
         return [scores[name] for name in varying]
 
@@ -186,6 +194,15 @@ class NegativeBinomial(Poisson):
             x = np.minimum(share * reach, 1 - EPSILON)
             total = total + weight * np.where(x < 1e-5, x**2 / 2, -np.log1p(-x) - x) / reach
         return total / shape
+
+
+def _by_count(function: Callable[[Floats, Any], Any], y: Floats, shape: Any) -> Any:
+    """``function(y, shape)``. Where the rows share their shape and many share a count, it is taken once for each."""
+    n = np.shape(y)[-1] if np.ndim(y) else 0
+    if n < 32 or np.size(y) != n or np.shape(shape)[-1:] == (n,):
+        return function(y, shape)
+    counts, places = np.unique(y, return_inverse=True)
+    return function(counts, shape)[..., places.ravel()]
 
 
 def _saturated(y: Floats) -> Any:
