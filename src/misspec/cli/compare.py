@@ -40,7 +40,9 @@ def command(
     sets: Annotated[
         Texts, typer.Option("--try", metavar="SET", help="Named models, such as growth: see misspec models.")
     ] = None,
-    y: Annotated[Text, typer.Option("--y", metavar="COLUMN", help="The measured column.")] = None,
+    y: Annotated[
+        Texts, typer.Option("--y", metavar="COLUMN", help="The measured column; for replicates A,B or 'A*'.")
+    ] = None,
     start: Annotated[Texts, _option("[MODEL.]P=VALUE", "Starting values, as in T=3,mu=0.")] = None,
     bounds: Annotated[Texts, _option("[MODEL.]P=LOW:HIGH", "Bounds; either side may be empty.")] = None,
     constant: Annotated[Texts, _option("[MODEL.]P=VALUE", "Values that are not fitted.")] = None,
@@ -64,6 +66,8 @@ def command(
     decimal: Annotated[Text, _option("MARK", "The table's decimal mark, if it is ambiguous.")] = None,
     separator: Annotated[Text, _option("MARK", "The table's separator: a character, tab or space.")] = None,
     sheet: Annotated[Text, _option("NAME", "The sheet of a workbook.")] = None,
+    header: Annotated[int | None, _option("LINE", "The line that names the table's columns; 0 for none.")] = None,
+    dates: Annotated[Text, _option("ORDER", "day-first or month-first, if the table's dates are ambiguous.")] = None,
     simulated: Annotated[Path | None, _option("FILE", "The losses of data that the models simulated.")] = None,
     variable: Annotated[Text, _option("NAME", "The log likelihood in posterior files.")] = None,
     replicated: Annotated[Text, _option("NAME", "The log likelihood of replicated data in posterior files.")] = None,
@@ -105,13 +109,17 @@ def command(
     misspec compare RUN RUN ...                       trained networks
     misspec compare A.nc B.nc ...                     ArviZ or CmdStan files
     """
-    formulas = given(model=model, y=y, start=start, bounds=bounds, constant=constant, prior=prior, noise=noise)
+    formulas = given(
+        model=model, y=y and ",".join(y), start=start, bounds=bounds, constant=constant, prior=prior, noise=noise
+    )
     formulas |= given(sigma=sigma, df=df, x=x, folds=folds, split=split, test=test, restarts=restarts)
     formulas |= given(per=per, **{"try": sets, "set": settings})
     reading = given(
         columns=None if columns is None else columns.split(","),
         decimal=decimal,
         separator=separator,
+        header=header,
+        dates=dates,
         sheet=None if sheet is None else _name_or_position(sheet),
         groups=groups,
         replications=replications,
@@ -133,7 +141,7 @@ def command(
     from misspec.selection.adapters import is_posterior_file
 
     for source in sources:
-        if not source.exists():
+        if not source.exists() and str(source) != "-":
             raise InputError(f"{source}: there is no such file or folder. Check the path.")
     if all(source.is_dir() for source in sources):
         allow("run folders", "data")

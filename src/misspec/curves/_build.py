@@ -23,8 +23,8 @@ if TYPE_CHECKING:
 
 def build(curve: "Curve", table: pd.DataFrame | None) -> Model:
     """The model that ``curve`` states for ``table``. With no table, its settings are checked as far as they can be."""
-    if not isinstance(curve.y, str):
-        raise InputError(f"y must be the name of the measured column, not a {type(curve.y).__name__}.")
+    if not all(isinstance(name, str) for name in (curve.y if isinstance(curve.y, list | tuple) else [curve.y])):
+        raise InputError(f"y must be the name of the measured column, or a list of names, not {curve.y!r:.60}.")
     declared = Declared(curve)
     if (full := written_out(curve, table)) is not curve:
         return build(full, table)
@@ -55,9 +55,10 @@ def build(curve: "Curve", table: pd.DataFrame | None) -> Model:
     of_law |= {fitted[argument.name]: (argument.lower, argument.upper) for argument in unstated}
     parameters = declared.parameters(used, of_law, table)
     constants = {"pi": np.float64(math.pi)} | declared.constants
-    model = Model(curve.y, predictor, law, parameters, arguments, constants, fitted=fitted, dependence=dependence)
+    model = Model(str(curve.y), predictor, law, parameters, arguments, constants, fitted=fitted, dependence=dependence)
     model = completed(model, curve)
     if table is not None:
+        model = model.timed(table)
         _check_labels(model, table)
         if isinstance(predictor, Equations):
             _check_times(predictor, model, table)

@@ -12,6 +12,7 @@ from misspec.curves._build import build
 from misspec.curves._fit import Fit
 from misspec.curves._parameters import starts_of
 from misspec.curves.named import written_out
+from misspec.data.tables import stack_replicates
 from misspec.fitting import Model, Table, as_frame, estimate
 from misspec.laws import Law
 
@@ -26,7 +27,7 @@ class Curve:
         Text such as ``"a * exp(-t / tau)"``, or a function such as ``lambda t, a, tau: ...``. Each name is a
         column, or stands in ``start`` or ``constants``. It may also be the name of a model, such as ``"logistic"``.
     y
-        The measured column.
+        The measured column; or replicates in several, as ``["A", "B"]`` or ``"well*"``, which become rows.
     start
         The starting value of each parameter. With None, or a list of names alone, the search finds one; so it does
         for a name that stands only in ``bounds`` or ``per``.
@@ -80,7 +81,7 @@ class Curve:
 
     formula: str | Callable[..., Any]
     _: KW_ONLY
-    y: str
+    y: str | Sequence[str]
     start: Mapping[str, Any] = field(default_factory=dict)
     bounds: Mapping[str, tuple[float | None, float | None]] = field(default_factory=dict)
     constants: Mapping[str, float] = field(default_factory=dict)
@@ -130,8 +131,8 @@ class Curve:
 
         ``restarts`` short fits from around ``start`` look for a better optimum; with 0, nothing is drawn.
         """
-        table = as_frame(data)
-        curve = written_out(self, table)
+        table, y = stack_replicates(as_frame(data), self.y)
+        curve = written_out(self if y is self.y else self.replace(y=y), table)
         found = Fit(curve, estimate(build(curve, table), table, restarts=restarts, rng=np.random.default_rng(rng)))
         warn(found.warnings)
         return found

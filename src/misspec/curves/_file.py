@@ -18,8 +18,15 @@ from misspec.curves._rivals import Defaults, Fits, fit
 from misspec.curves._sets import suited
 from misspec.curves._sharing import curves_of
 from misspec.curves.named import members
-from misspec.data import read_table
-from misspec.data.tables import folded, match_column
+from misspec.data.tables import (
+    READING_OPTIONS,
+    STANDARD_INPUT,
+    folded,
+    match_column,
+    names_in,
+    open_table,
+    stack_replicates,
+)
 from misspec.emd._process import checked_c
 from misspec.fitting import Variation, about, suggestion
 from misspec.laws import LAWS
@@ -125,7 +132,9 @@ class _Problem(_Model):
     decimal: str | None = None
     separator: str | None = None
     sheet: str | int | None = None
-    y: str
+    header: Count | None = None
+    dates: str | None = None
+    y: str | list[str]
     x: str | None = None
     groups: str | None = None
     replications: str | None = None
@@ -156,7 +165,7 @@ def read_problem(path: PathLike) -> dict[str, Any]:
     if isinstance(version := fields.get("format_version"), int) and version > 1:
         raise InputError(f"{path} has format version {version}, and this misspec reads up to 1. Upgrade misspec.")
     for key in ("data", "test"):
-        if isinstance(fields.get(key), str):
+        if isinstance(fields.get(key), str) and fields[key] != STANDARD_INPUT:
             fields[key] = _beside(path, fields[key])
     return fields
 
@@ -180,11 +189,11 @@ def fit_fields(fields: Mapping[str, Any], source: PathLike | None, rng: Seed) ->
         calibrate = settings.given("c")
         if settings.experiments is not None:
             calibrate["n_experiments"] = integer(settings.experiments, "calibration: experiments")
-    reading = problem.given("columns", "decimal", "separator", "sheet")
-    table = read_table(problem.data, **reading)
-    test = None if problem.test is None else read_table(problem.test, **reading)
+    reading = problem.given(*READING_OPTIONS) | {"expected": names_in(problem.y)}
+    table, y = stack_replicates(open_table(problem.data, **reading), problem.y)
+    test = None if problem.test is None else stack_replicates(open_table(problem.test, **reading), problem.y)[0]
     with about(source):
-        curves, doubts = _curves(problem, table, source)
+        curves, doubts = _curves(problem, table, y, source)
         design = problem.given("folds", "split", "groups", "x", "restarts")
         if problem.x and match_column(table, problem.x) is None and (problem.sets or any(c.x for c in curves.values())):
             del design["x"]  # It is a formula, which only named models take.
@@ -193,7 +202,9 @@ def fit_fields(fields: Mapping[str, Any], source: PathLike | None, rng: Seed) ->
     return replace(fits, warnings=(*warn(doubts), *fits.warnings), _defaults=defaults)
 
 
-def _curves(problem: _Problem, table: pd.DataFrame, source: PathLike | None) -> tuple[dict[str, Curve], list[str]]:
+def _curves(
+    problem: _Problem, table: pd.DataFrame, y: str, source: PathLike | None
+) -> tuple[dict[str, Curve], list[str]]:
     """The rivals, and why any of those to try are not among them."""
     top, models = problem.settings(), {name: own.settings() for name, own in problem.models.items()}
     for settings in (top, *models.values()):
@@ -206,6 +217,6 @@ def _curves(problem: _Problem, table: pd.DataFrame, source: PathLike | None) -> 
             "there are no models. Give each a table [models.NAME] with a formula, or an option --model NAME=FORMULA; "
             "or name a set, as in --try growth."
         )
-    curves = curves_of(top, models | {name: {"formula": name} for name in tried}, problem.y, list(table.columns))
+    curves = curves_of(top, models | {name: {"formula": name} for name in tried}, y, list(table.columns))
     kept, doubts = suited({name: curves[name] for name in tried}, table) if tried else ({}, [])
     return {name: curves[name] for name in models} | kept, doubts

@@ -109,7 +109,7 @@ class Fit:
         return replace(self, _estimate=found)
 
     def __str__(self) -> str:
-        return str(self._estimate)
+        return "\n".join(map(str, [self._estimate, *self._estimate.model.times.values()]))
 
     def __repr__(self) -> str:
         return f"Fit(parameters={self.parameters}, converged={self.converged}, warnings={self.warnings})"

@@ -18,6 +18,7 @@ from misspec.curves._curve import Curve
 from misspec.curves._fingerprint import fingerprint
 from misspec.curves._fit import Fit
 from misspec.curves.named import written_out
+from misspec.data.tables import stack_replicates
 from misspec.fitting import (
     Design,
     HeldOut,
@@ -128,6 +129,9 @@ class Fits:
                 "converged": fitted.converged and bool(self.held_out[name].scores.converged.all()),
                 "log_likelihood": fitted.log_likelihood,
                 "n_parameters": fitted.n_parameters,
+                "times": {
+                    a.column: {"unit": a.unit, "origin": a.origin} for a in fitted._estimate.model.times.values()
+                },
             }
             for name, fitted in self.models.items()
         }
@@ -137,11 +141,11 @@ class Fits:
         width = min(24, max(map(len, self.models)))
         for name, fitted in self.models.items():
             # No-break spaces keep a value and its error on one line.
-            values = str(fitted).replace(" = ", "\xa0=\xa0").replace(" ± ", "\xa0±\xa0") or "nothing to fit"
+            values = str(fitted._estimate).replace(" = ", "\xa0=\xa0").replace(" ± ", "\xa0±\xa0") or "nothing to fit"
             line = f"{name:{width}}  {values}{'' if fitted.converged else ' (did not converge)'}"
             wrapped = textwrap.fill(line, 100, initial_indent="  ", subsequent_indent=" " * (width + 4))
             lines.append(wrapped.replace("\xa0", " "))
-        return printable("\n".join([*lines, self._design.scoring]))
+        return printable("\n".join([*lines, *self._design.readings, self._design.scoring]))
 
     __repr__ = __str__
 
@@ -218,12 +222,19 @@ def fit(
 
 
 def _fit_quietly(curves: Mapping[str, Curve], data: Table, test: Table | None, rng: Seed, **options: Any) -> Fits:
-    table, models = as_frame(data).copy(), {}
+    first, models = next(iter(curves.values())).y, {}
+    table, y = stack_replicates(as_frame(data), first)
+    if y is not first:
+        if any(curve.y != first for curve in curves.values()):
+            raise InputError("Rival models must describe the same columns. Give all of them the same y.")
+        curves = {name: curve.replace(y=y) for name, curve in curves.items()}
+        test = None if test is None else stack_replicates(as_frame(test), first)[0]
     for name, curve in curves.items():
         with about(f"Model {name!r}"):
             models[name] = build(curve, table)
-    design = design_for(models, table, None if test is None else as_frame(test).copy(), **options)
-    empty = Fits({}, {}, design.scored, table, design.labels, design.x, design.y, design.warnings, _design=design)
+    design = design_for(models, table.copy(), None if test is None else as_frame(test).copy(), **options)
+    doubts = (*design.warnings, *design.column_doubts)
+    empty = Fits({}, {}, design.scored, design.training, design.labels, design.x, design.y, doubts, _design=design)
     return empty._with_models(curves, rng)
 
 

@@ -1,7 +1,7 @@
 """What rival models share: the rows that they learn from, and those on which they are scored."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,18 @@ from numpy.typing import NDArray
 
 from misspec._checks import Floats, integer, one_of
 from misspec._errors import InputError
-from misspec.data.tables import find_column, finite_column, label_column, match_column
+from misspec.data.tables import (
+    TimeAxis,
+    column_doubts,
+    find_column,
+    finite_column,
+    label_column,
+    match_column,
+    midnight_doubts,
+    stacking_note,
+    time_axes,
+    with_times,
+)
 from misspec.fitting._comparable import check_measures, shared_groups
 from misspec.fitting._estimate import estimate
 from misspec.fitting._folds import SPLITS, Folds, make_folds
@@ -33,6 +44,10 @@ class Design:
         The column that marks rows which depend on each other, and its values in ``scored``.
     scoring
         How rows are scored, in words.
+    times
+        The axis of each column of dates or times that is used. Unless it also labels rows, the tables hold numbers.
+    column_doubts
+        Warnings about the numbers in the columns that are used.
     options
         The arguments of `design_for` that give the like for another table.
     """
@@ -46,6 +61,13 @@ class Design:
     labels: NDArray[Any] | None
     scoring: str
     options: Mapping[str, Any]
+    times: Mapping[str, TimeAxis] = field(default_factory=dict, kw_only=True)
+    column_doubts: tuple[str, ...] = field(default=(), kw_only=True)
+
+    @property
+    def readings(self) -> list[str]:
+        """How the table's columns became the models' numbers, where that is not plain."""
+        return [*map(str, self.times.values()), *stacking_note(self.training)]
 
     @property
     def warnings(self) -> tuple[str, ...]:
@@ -53,7 +75,7 @@ class Design:
         return tuple(dict.fromkeys([*self.training.attrs.get("warnings", ()), *self.scored.attrs.get("warnings", ())]))
 
     def along(self, table: pd.DataFrame) -> Floats:
-        return _along(table, self.x)
+        return _along(with_times(table, self.times), self.x)
 
     def fit_and_score(self, model: Model, rng: np.random.Generator, warm: Mapping[str, float] | None = None) -> HeldOut:
         n = len(self.training)
@@ -114,11 +136,24 @@ def design_for(
     x = _main_input(models, table) if x is None else find_column(table, x)
     if groups is not None and not isinstance(groups, str):
         raise InputError(f"groups must be the name of a column, not a {type(groups).__name__}.")
+    times = time_axes(table, [x] if x else []) | {
+        a.column: a for model in models.values() for a in model.times.values()
+    }
+    doubts = [*column_doubts(table, sorted(inputs | outcomes, key=str)), *midnight_doubts(table, times)]
+    doubts += (
+        []
+        if test is None
+        else column_doubts(test, [find_column(test, name) for name in sorted(inputs | outcomes, key=str)])
+    )
+    texts = {name for model in models.values() for name in (*model.text_inputs, *(c for c, _ in model.levels.values()))}
+    plain = {c: axis for c, axis in times.items() if c not in {find_column(table, name) for name in texts}}
+    table = with_times(table, plain)
+    scored = table if test is None else with_times(test, plain)
     check_measures(models, scored)
     groups = shared_groups(models, scored, groups)
     labels = None if groups is None else label_column(scored, groups)
     if test is None:
-        plan = make_folds(_along(table, x), labels, n_folds, split)
+        plan = make_folds(_along(with_times(table, times), x), labels, n_folds, split)
         manner = "interleaved folds" if split == "interleaved" else "blocks"
         whole = "" if groups is None else f" of whole {find_column(table, groups)} groups"
         scoring = f"Each row is scored by a fit that did not see it ({plan.fold.max() + 1} {manner}{whole})."
@@ -126,7 +161,19 @@ def design_for(
         plan = None
         scoring = f"These fits score the {len(test):,} rows of {test.attrs.get('source', 'the test table')}."
     options = {"folds": folds, "split": split, "groups": groups, "x": x, "restarts": restarts}
-    return Design(table, scored, plan, x, outcomes.pop(), groups, labels, scoring, options)
+    return Design(
+        table,
+        scored,
+        plan,
+        x,
+        outcomes.pop(),
+        groups,
+        labels,
+        scoring,
+        options,
+        times=times,
+        column_doubts=tuple(doubts),
+    )
 
 
 def _main_input(models: Mapping[str, Model], table: pd.DataFrame) -> str | None:

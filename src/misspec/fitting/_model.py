@@ -14,7 +14,7 @@ import pandas as pd
 
 from misspec._checks import Floats
 from misspec._errors import InputError
-from misspec.data.tables import find_column
+from misspec.data.tables import TimeAxis, find_column, match_column, time_axes
 from misspec.fitting._censoring import Limit
 from misspec.fitting._folds import Folds
 from misspec.fitting._predictive import Scores
@@ -161,6 +161,8 @@ class Model(Parameterised):
         Inputs that are read as text, beside those that the predictors and the levels of parameters name.
     fitted
         For each of the law's arguments that is a fitted constant, its symbol. The others take the law's default.
+    times
+        For each column of dates or times, by the model's name for it, how it becomes numbers.
     """
 
     y: str
@@ -172,6 +174,7 @@ class Model(Parameterised):
     labels: frozenset[str] = frozenset()
     fitted: Mapping[str, str] = field(default_factory=dict)
     dependence: Independent = field(default_factory=Independent)
+    times: Mapping[str, TimeAxis] = field(default_factory=dict)
 
     @cached_property
     def predictors(self) -> tuple[Predictor, ...]:
@@ -251,6 +254,12 @@ class Model(Parameterised):
         by_level = {column: find_column(table, column) for column, _ in self.levels.values()}
         return by_level | input_columns(table, self.inputs, self.y, self.names)
 
+    def timed(self, table: pd.DataFrame) -> Self:
+        """The model with the units and origins that its dates and times have in ``table``."""
+        names = [name for name in (*self.inputs, self.y) if name not in self.text_inputs]
+        axes = time_axes(table, names)
+        return replace(self, times={n: axes[column] for n in names if (column := match_column(table, n)) in axes})
+
     def plain_columns(self, table: pd.DataFrame) -> dict[str, Any]:
         """What the model reads of ``table``, as a dict of arrays that it reads quickly."""
         by_level = {column: read_labels(table, column) for column, _ in self.levels.values()}
@@ -262,7 +271,7 @@ class Model(Parameterised):
         """The one place where a table becomes a model's inputs. Without y, the outcomes are NaN."""
         inputs = self._read(data, with_y=with_y)
         for symbol, (column, places) in self.levels.items():
-            labels = read_columns(data, (), [column], self.y, with_y=False)[column]
+            labels = read_columns(data, (), [column], self.y, with_y=False, times={})[column]
             distinct, codes = np.unique(labels, return_inverse=True)
             held = {label: self.constants.get(f"{symbol}[{label}]", np.nan) for label in distinct.tolist()}
             for label in (label for label in held if label not in places and np.isnan(held[label])):
@@ -280,7 +289,7 @@ class Model(Parameterised):
 
     def _read(self, data: Table, *, with_y: bool) -> dict[str, Any]:
         numbers = [name for name in self.inputs if name not in self.text_inputs]
-        return read_columns(data, numbers, self.text_inputs, self.y, with_y=with_y)
+        return read_columns(data, numbers, self.text_inputs, self.y, with_y=with_y, times=self.times)
 
     def rows(self, data: Table) -> Rows:
         """The inputs and outcomes of a table, which the law must allow."""

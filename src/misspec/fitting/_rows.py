@@ -10,7 +10,16 @@ import pandas as pd
 
 from misspec._checks import Floats
 from misspec._errors import InputError
-from misspec.data.tables import describe_columns, find_column, finite_column, label_column, match_column, source_of
+from misspec.data.tables import (
+    TimeAxis,
+    describe_columns,
+    find_column,
+    finite_column,
+    match_column,
+    source_of,
+    text_column,
+    with_times,
+)
 from misspec.fitting._words import suggestion
 
 Table: TypeAlias = pd.DataFrame | Mapping[str, Any]
@@ -43,9 +52,6 @@ def as_frame(data: Table) -> pd.DataFrame:
         if any(len(frame) != shape[0] for shape in shapes.values()):
             raise InputError("The columns have different labels. Join them in one DataFrame first.")
         data = frame
-    if not data.columns.is_unique:
-        twice = data.columns[data.columns.duplicated()][0]
-        raise InputError(f"{source_of(data)}: two columns are named {twice!r}. Rename one.")
     if not len(data):
         raise InputError(f"{source_of(data)} has no rows.")
     return data
@@ -81,7 +87,13 @@ def input_columns(table: pd.DataFrame, names: Collection[str], y: str, parameter
 
 
 def read_columns(
-    data: Table, numbers: Collection[str], labels: Collection[str], y: str, *, with_y: bool
+    data: Table,
+    numbers: Collection[str],
+    labels: Collection[str],
+    y: str,
+    *,
+    with_y: bool,
+    times: Mapping[str, TimeAxis],
 ) -> dict[str, Any]:
     """The named columns, and ``y`` if asked, as vectors of one length: finite ``numbers``, and ``labels`` as text."""
     wanted = [*numbers, y] if with_y else list(numbers)
@@ -93,17 +105,12 @@ def read_columns(
             clean = clean and all(_is_vector(column, "U") for column in texts.values())
             if clean and len(set(map(len, (values | texts).values()))) == 1:
                 return texts | {name: column.astype(np.float64, copy=False) for name, column in values.items()}
-    table = as_frame(data)
+    table = with_times(as_frame(data), {name: axis for name, axis in times.items() if name in wanted})
     spelt = input_columns(table, [*numbers, *labels], y, ()) | ({y: find_column(table, y)} if with_y else {})
     return {name: (read_labels if name in labels else finite_column)(table, column) for name, column in spelt.items()}
 
 
-def read_labels(table: pd.DataFrame, name: str) -> Any:
-    """A column as text. Whole numbers have no decimals, however they are stored."""
-    labels = label_column(table, name)
-    if labels.dtype.kind == "f":
-        return np.array([repr(value).removesuffix(".0") for value in labels.tolist()])
-    return labels.astype(str)
+read_labels = text_column
 
 
 def _is_vector(column: object, kinds: str) -> bool:

@@ -34,6 +34,8 @@ def fits(result: Fits) -> Figure:
 
     x, y = result._design.along(result.data), finite_column(result.data, result.y)
     x_label = "row" if result.x is None else label(result.x)
+    if axis := result._design.times.get(result.x or ""):
+        x_label += f" ({axis.unit} since {axis.origin})" if axis.unit == "days" else " (s)"
     dots: dict[str, Any] = {"marker": "o", "linestyle": "", "markeredgewidth": 0, "rasterized": x.size > 2_000}
     dots |= {"markersize": 4 if x.size <= 200 else 2, "alpha": 1 if x.size <= 1_000 else 0.5}
     tested = result.data is not result.training

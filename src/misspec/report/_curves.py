@@ -29,6 +29,7 @@ def page(result: Fits) -> Page:
     if len(result.models) > MOST_PANELS:
         caption += f" Only the {MOST_PANELS} models with the lowest mean loss are drawn."
     blocks: list[str | pd.DataFrame | Picture] = [
+        *result._design.readings,
         result._design.scoring,
         Picture(fits(result), caption),
         models,
@@ -37,7 +38,7 @@ def page(result: Fits) -> Page:
         values,
     ]
     conclusion = f"Curves fitted to {len(result.training):,} rows of {result.y}."
-    summary = [f"{name}: {fit}" for name, fit in result.models.items()]
+    summary = [f"{name}: {fit._estimate}" for name, fit in result.models.items()]
     return Page("Fitted curves", conclusion, summary, result.warnings, [Section("Fits", blocks)])
 
 

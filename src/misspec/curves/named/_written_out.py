@@ -81,7 +81,8 @@ def _input(curve: Any, table: pd.DataFrame | None) -> str:
     if table is None:
         return "`the input`"
     if x is None:
-        others = [name for name in table.columns if name != find_column(table, curve.y)]
+        made = [table.attrs.get("stacked", {}).get(part) for part in ("label", "row")]
+        others = [name for name in table.columns if name not in (find_column(table, curve.y), *made)]
         others = [name for name in others if table[name].dtype.kind in "fiu"] or others
         if len(others) != 1:
             raise InputError(
@@ -103,7 +104,7 @@ def _from_data(
     law, trials = law_of(settings.get("noise", "gaussian")), settings.get("trials")
     arguments = {"trials": Formula(trials, "trials")} if isinstance(trials, str | int | float) else {}
     reader = Model(curve.y, Formula(x_text, "x"), law, (), arguments, {"pi": np.float64(math.pi)})
-    rows = reader.read(table, with_y=True)
+    rows = reader.timed(table).read(table, with_y=True)
     at = reader.at(rows.inputs, np.empty(0))
     x, y = np.broadcast_to(at["mean"], rows.y.shape), law.as_curve(rows.y, at)
     if not np.isfinite(x).all():

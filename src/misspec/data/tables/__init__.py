@@ -13,7 +13,7 @@ from misspec.data.tables._columns import (
     text_column,
 )
 from misspec.data.tables._losses import read_losses
-from misspec.data.tables._replicates import stack_replicates
+from misspec.data.tables._replicates import names_in, stack_replicates, stacking_note
 from misspec.data.tables._table import READING_OPTIONS, open_table, read_table
 from misspec.data.tables._times import TimeAxis, midnight_doubts, time_axes, with_times
 from misspec.data.tables._unpacking import STANDARD_INPUT
@@ -31,11 +31,13 @@ __all__ = [
     "label_column",
     "match_column",
     "midnight_doubts",
+    "names_in",
     "open_table",
     "read_losses",
     "read_table",
     "source_of",
     "stack_replicates",
+    "stacking_note",
     "text_column",
     "time_axes",
     "with_times",

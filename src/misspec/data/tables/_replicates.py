@@ -20,14 +20,22 @@ from misspec.data.tables._columns import (
 )
 
 
-def stack_replicates(table: pd.DataFrame, names: Sequence[str]) -> tuple[pd.DataFrame, str]:
-    """A row for each filled cell of the columns that ``names`` choose, and the name of the column of their values.
+def names_in(y: str | Sequence[str]) -> list[str]:
+    """The names that ``y`` may stand for, for finding a header."""
+    return [name.strip(" *") for name in ([y, *y.split(",")] if isinstance(y, str) else y)]
 
+
+def stack_replicates(table: pd.DataFrame, y: str | Sequence[str]) -> tuple[pd.DataFrame, str]:
+    """A row for each filled cell of the columns that ``y`` chooses, and the name of the column of their values.
+
+    ``y`` is a list of names, or text with commas between them. The name of one column leaves the table as it is.
     A name may hold ``*`` for any text. It also takes the columns that share it, and the unnamed ones to its right,
     as under a merged cell. The new table has the values in ``y``, their column's name in ``column``, and their line
     of the old table in ``row``; a name that is taken gains an underscore.
     """
-    labels = _chosen(table, names)
+    if isinstance(y, str) and (not re.search("[,*]", y) or match_column(table, y) is not None):
+        return table, y
+    labels = _chosen(table, [name.strip() for name in y.split(",") if name.strip()] if isinstance(y, str) else y)
     others = table.drop(columns=list(labels))
     y, label, row = (_free(name, others) for name in ("y", "column", "row"))
     positions, values, empty = [], [], []
@@ -50,7 +58,19 @@ def stack_replicates(table: pd.DataFrame, names: Sequence[str]) -> tuple[pd.Data
         doubts.append(f"{source_of(table)}: replicates with no value are left out: {listed}.")
     repeated = {name: own for name, own in table.attrs.get("repeated", {}).items() if own[0] not in labels}
     stacked.attrs |= {"warnings": (*table.attrs.get("warnings", ()), *warn(doubts)), "repeated": repeated}
+    stacked.attrs["stacked"] = {"y": y, "label": label, "row": row, "columns": list(labels)}
     return stacked, y
+
+
+def stacking_note(table: pd.DataFrame) -> list[str]:
+    """What `stack_replicates` has made of the table, if anything."""
+    if not (stacked := table.attrs.get("stacked")):
+        return []
+    columns = stacked["columns"]
+    listed = ", ".join(columns) if len(columns) <= 8 else f"{columns[0]} to {columns[-1]}"
+    return [
+        f"{stacked['y']} is from {listed}: one row for each value, labelled by {stacked['label']} and {stacked['row']}."
+    ]
 
 
 def _chosen(table: pd.DataFrame, names: Sequence[str]) -> dict[str, str]:
@@ -76,6 +96,8 @@ def _chosen(table: pd.DataFrame, names: Sequence[str]) -> dict[str, str]:
         if not matches:
             raise InputError(f"{source_of(table)}: no column matches {name!r}. {describe_columns(table, name)}")
         chosen.update(matches)
+    if not chosen:
+        raise InputError("y names no column.")
     return {column: heading for column, heading in headings.items() if column in chosen}
 
 

@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from misspec._checks import Floats
-from misspec.data.tables._cells import is_time, is_words, last_place, tidy, to_float
+from misspec.data.tables._cells import is_missing, is_time, is_value, is_words, last_place, tidy, to_float
 from misspec.data.tables._grid import Row
 
 _CLOSING_ROWS = 25
@@ -122,7 +122,7 @@ class _Candidate:
             for j, value, has in zip(columns, values, self.present, strict=True)
         ]
         self.place = np.array(places) + 2e-9 * np.abs(self.values)
-        self.labels = [cell for cell in row.cells if is_words(cell) or cell.endswith("%")]
+        self.labels = [cell for cell in row.cells if not is_value(cell) and not is_missing(cell)]
         self.named = tuple(name for label in self.labels for name in _named_statistics(label))
 
     def matches(self, above: _Statistics, name: str, slack: Floats | float = 0.0) -> NDArray[np.bool_]:
@@ -149,7 +149,7 @@ class _Candidate:
         for name in names:
             if not self.matches(above, name)[self.present].all():
                 continue
-            if name == "count" and above.counts_rows[self.present].all():
+            if name == "count" and above.counts_rows[self.present].any():
                 continue
             distance = np.abs(self.values - above["mean"])
             pairs = zip(above.columns, self.values, strict=True)

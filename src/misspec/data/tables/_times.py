@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from misspec._checks import Floats
 from misspec._errors import InputError
 from misspec.data.tables._cells import DURATION, MOMENT, is_missing, is_number, is_time, tidy
-from misspec.data.tables._columns import bad_cell, find_column, match_column, row_word, source_of
+from misspec.data.tables._columns import bad_cell, match_column, row_word, source_of
 
 DATE_ORDERS = ("day-first", "month-first", "year-first")
 _DAY = 86400.0
@@ -57,37 +57,46 @@ class TimeAxis:
 
 
 def time_axes(table: pd.DataFrame, names: Iterable[str]) -> dict[str, TimeAxis]:
-    """The axis of each of these columns that holds dates or times, by the table's spelling of its name."""
-    columns = [column for name in names if _holds_times(table[column := find_column(table, name)])]
+    """The axis of each of these columns that holds, or held, dates or times, by the table's spelling of its name."""
+    present = [column for name in names if (column := match_column(table, name)) is not None]
+    columns = [column for column in present if _holds_times(table[column])]
+    converted = table.attrs.get("times", {})
     dated = [column for column in columns if _holds_dates(table[column])]
-    return {
+    return {column: TimeAxis(**converted[column]) for column in present if column in converted} | {
         column: _date_axis(table, column) if column in dated else _clock_axis(table, column, may_wrap=not dated)
         for column in columns
     }
 
 
 def with_times(table: pd.DataFrame, axes: Mapping[str, TimeAxis]) -> pd.DataFrame:
-    """The table with these columns' times as numbers. A column that is absent, or holds numbers, is left alone."""
+    """The table with these columns' times as numbers. A column that is absent, or holds plain numbers, stays."""
     converted = table
     for name, axis in axes.items():
         column = match_column(table, name)
-        if column is None or not _holds_times(table[column]):
+        earlier = table.attrs.get("times", {}).get(column, {}).get("origin", axis.origin)
+        if column is None or (earlier == axis.origin and not _holds_times(table[column])):
             continue
-        if axis.unit == "days":
-            origin = pd.Timestamp(axis.origin)
+        if not _holds_times(table[column]):
+            values = table[column] + (_in_seconds(earlier) - _in_seconds(axis.origin)) / _DAY
+        elif axis.unit == "days":
             seconds, zoned, _ = _moments(table, column, axis.reading)
-            if zoned != (origin.tzinfo is not None):
+            if zoned != axis.origin.endswith("UTC"):
                 raise InputError(
                     f"{source_of(table)}, column {column!r}: these times have {'a' if zoned else 'no'} time zone, "
                     "unlike those that were fitted. Give both one, or neither."
                 )
-            values = (seconds - (origin.tz_localize(None) - _EPOCH).total_seconds()) / _DAY
+            values = (seconds - _in_seconds(axis.origin)) / _DAY
         else:
             values = _durations(table, column, axis.reading)[0]
             values = values + _DAY * ((values >= 0) & (values < axis.next_day_before))
         converted = converted.copy(deep=False)
         converted[column] = values
+        converted.attrs["times"] = converted.attrs.get("times", {}) | {column: axis.to_dict()}
     return converted
+
+
+def _in_seconds(origin: str) -> float:
+    return float((pd.Timestamp(origin.removesuffix(" UTC")) - _EPOCH).total_seconds())
 
 
 def _first_cells(column: pd.Series) -> list[str]:
@@ -129,7 +138,7 @@ def midnight_doubts(table: pd.DataFrame, axes: Mapping[str, TimeAxis]) -> list[s
     doubts = []
     for name, axis in axes.items():
         if axis.unit == "seconds" and not axis.next_day_before and all(a.unit == "seconds" for a in axes.values()):
-            seconds = _durations(table, name, axis.reading)[0]
+            seconds = with_times(table, {name: axis})[name].to_numpy(dtype=np.float64)
             steps = np.diff(seconds)
             falls = np.flatnonzero(steps < 0)
             if falls.size and seconds.max() < _DAY and np.all(steps[falls] + _DAY <= 2 * steps.max()):
