@@ -107,3 +107,16 @@ def test_a_real_table_without_header(shared):
     path = shared / "data/uci/yacht.txt"
     train = load(path, target="column7").train
     assert np.array_equal(np.column_stack([train.inputs, train.targets]), np.loadtxt(path)[train.ids])
+
+
+@pytest.mark.filterwarnings("ignore::misspec.MisspecWarning")
+def test_dates_in_a_compressed_table_keep_their_origin(tmp_path):
+    table = pd.DataFrame({"day": pd.date_range("2024-03-01", periods=30), "kind": ["07", "08"] * 15})
+    table.to_csv(tmp_path / "all.csv.gz", index=False)
+    table[20:22].to_csv(tmp_path / "late.csv.zip", index=False)
+    dataset = load(tmp_path / "all.csv.gz", target="kind", task="classification", validation=0, test=0)
+    assert sorted(dataset.train.inputs[:, 0]) == list(range(1, 31))
+    assert dataset.classes == ("07", "08") and "day is in days since 2024-02-29" in dataset.warnings[0]
+    for classes in (["07", "08"], ["7", "8"]):
+        late = load(tmp_path / "late.csv.zip", like={**dataset.layout, "classes": classes}).test
+        assert (late.inputs[:, 0].tolist(), late.targets.tolist()) == ([21, 22], [0, 1])

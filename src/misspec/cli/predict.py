@@ -8,7 +8,7 @@ import typer
 from misspec._errors import InputError
 from misspec._files import csv_text, write_csv
 from misspec.cli._common import JsonOption, ReportOption, SeedOption, note, show, write_report
-from misspec.cli.train import ColumnsOption, DecimalOption, SeparatorOption, SheetOption
+from misspec.cli.train import ColumnsOption, DatesOption, DecimalOption, HeaderOption, SeparatorOption, SheetOption
 
 
 def command(
@@ -24,6 +24,8 @@ def command(
     decimal: DecimalOption = None,
     separator: SeparatorOption = None,
     sheet: SheetOption = None,
+    header: HeaderOption = None,
+    dates: DatesOption = None,
     seed: SeedOption = 0,
     as_json: JsonOption = False,
     report: ReportOption = None,
@@ -45,6 +47,8 @@ def command(
         decimal=decimal,
         separator=separator,
         sheet=sheet,
+        header=header,
+        dates=dates,
     )
     if out is not None:
         write_csv(out, result.table)

@@ -14,6 +14,8 @@ DecimalOption = Annotated[str | None, typer.Option(metavar="MARK", help="The tab
 SeparatorOption = Annotated[
     str | None, typer.Option(metavar="MARK", help="The table's separator: a character, tab or space.")
 ]
+HeaderOption = Annotated[int | None, typer.Option(metavar="LINE", help="The line of the table's names; 0 for none.")]
+DatesOption = Annotated[str | None, typer.Option(metavar="ORDER", help="day-first or month-first, if ambiguous.")]
 SheetOption = Annotated[str | None, typer.Option(metavar="NAME", help="The sheet of a workbook.")]
 
 
@@ -64,6 +66,8 @@ def command(
     decimal: DecimalOption = None,
     separator: SeparatorOption = None,
     sheet: SheetOption = None,
+    header: HeaderOption = None,
+    dates: DatesOption = None,
     mixed_precision: Annotated[str | None, typer.Option(metavar="no|bf16|fp16", help="Through Accelerate.")] = None,
     cpu: Annotated[bool, typer.Option("--cpu", help="Leave any GPU alone.")] = False,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace the run that is in the folder.")] = False,
@@ -113,6 +117,8 @@ def command(
         decimal=decimal,
         separator=separator,
         sheet=sheet,
+        header=header,
+        dates=dates,
     )
     accelerator = default_accelerator(mixed_precision, cpu=cpu)
     run = nn.train(dataset, out, recipe, overwrite=overwrite, accelerator=accelerator)

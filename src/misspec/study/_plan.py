@@ -52,6 +52,8 @@ class Source(BaseModel):
     decimal: str | None = None
     separator: str | None = None
     sheet: str | None = None
+    header: int | None = None
+    dates: str | None = None
 
 
 class _Measured(Options):

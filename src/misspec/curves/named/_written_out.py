@@ -14,7 +14,7 @@ from misspec._errors import InputError
 from misspec.curves.formulas import Formula, symbol_of
 from misspec.curves.named._catalogue import Entry, entry_of
 from misspec.curves.named._starts import evaluated, origin, starts
-from misspec.data.tables import find_column, match_column, source_of
+from misspec.data.tables import find_column, holds_times, match_column, source_of
 from misspec.fitting import Model, place, read_labels
 from misspec.laws import law_of
 
@@ -83,7 +83,7 @@ def _input(curve: Any, table: pd.DataFrame | None) -> str:
     if x is None:
         made = [table.attrs.get("stacked", {}).get(part) for part in ("label", "row")]
         others = [name for name in table.columns if name not in (find_column(table, curve.y), *made)]
-        others = [name for name in others if table[name].dtype.kind in "fiu"] or others
+        others = [name for name in others if table[name].dtype.kind in "fiu" or holds_times(table[name])] or others
         if len(others) != 1:
             raise InputError(
                 f'The model {curve.formula} needs its input. Name that column with --x, or x = "...". '

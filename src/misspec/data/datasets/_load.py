@@ -36,6 +36,8 @@ def load(
     decimal: str | None = None,
     separator: str | None = None,
     sheet: str | int | None = None,
+    header: int | None = None,
+    dates: str | None = None,
     rng: Seed = 0,
 ) -> Dataset:
     """Read a data set by name or from files, as training, validation and test examples.
@@ -65,7 +67,7 @@ def load(
         cut: a source with no test split of its own is returned whole and in order as ``test``.
     labels
         With ``like``, False disregards the source's targets, as out-of-distribution data need.
-    columns, decimal, separator, sheet
+    columns, decimal, separator, sheet, header, dates
         As in `read_table`.
     rng
         Decides the splits. It is fixed by default, so that models with different seeds share one test split.
@@ -78,7 +80,7 @@ def load(
     size = _size(image_size)
     seed = integer(rng, "rng", minimum=0) if isinstance(rng, int) else int(np.random.default_rng(rng).integers(2**53))
     table_options: dict[str, Any] = {"target": _names(target), "ignore": _names(ignore), "columns": _names(columns)}
-    table_options |= {"decimal": decimal, "separator": separator, "sheet": sheet}
+    table_options |= {"decimal": decimal, "separator": separator, "sheet": sheet, "header": header, "dates": dates}
     options = {name: value for name, value in table_options.items() if value is not None}
     _check_like(like, labels, {"target": target, "task": task, "ignore": ignore, "image_size": size})
 
@@ -104,7 +106,7 @@ def load(
         _check_target_shape(parts, like, source)
         splits = _uncut(parts, source)
 
-    recipe = {"source": name or str(path.absolute()), **options, **fractions, "rng": seed}
+    recipe = {"source": name or str(path if str(path) == "-" else path.absolute()), **options, **fractions, "rng": seed}
     recipe |= {"task": task, "image_size": size and list(size), "like": like, "labels": None if labels else False}
     return Dataset(
         name or (path.resolve().name if path.is_dir() else path.stem),
@@ -125,6 +127,10 @@ def _read(
     like: Mapping[str, Any] | None,
     labels: bool,
 ) -> Contents:
+    from misspec.data.tables import STANDARD_INPUT, is_packed_table
+
+    if name is None and (str(path) == STANDARD_INPUT or (path.is_file() and is_packed_table(path))):
+        return _read_table(path, table_options, task, like, labels)
     if name is None and not path.exists():
         raise InputError(f"{path}: there is no such file or folder, and no data set of that name. {_named.HINT}")
     suffix = "" if name or path.is_dir() else path.suffix.lower()
@@ -154,9 +160,10 @@ def _read_table(
     path: Path, options: dict[str, Any], task: str | None, like: Mapping[str, Any] | None, labels: bool
 ) -> Contents:
     from misspec.data.datasets._tabular import from_table, from_table_like
-    from misspec.data.tables import read_table
+    from misspec.data.tables import open_table
 
-    table = read_table(path, **{key: value for key, value in options.items() if key not in ("target", "ignore")})
+    reading = {key: value for key, value in options.items() if key not in ("target", "ignore")}
+    table = open_table(path, expected=options.get("target", ()) if like is None else like.get("targets", ()), **reading)
     if like is None:
         contents = from_table(table, options.get("target", []), options.get("ignore", []), task)
     else:

@@ -11,7 +11,19 @@ from misspec._errors import InputError
 from misspec.data.datasets._dataset import Contents, Split
 from misspec.data.datasets._disk import gather
 from misspec.data.datasets._targets import as_text, listing, lookalikes, natural_order, positions
-from misspec.data.tables import find_column, finite_column, is_number, label_column, match_column, source_of
+from misspec.data.tables import (
+    TimeAxis,
+    column_doubts,
+    find_column,
+    finite_column,
+    is_number,
+    label_column,
+    match_column,
+    midnight_doubts,
+    source_of,
+    time_axes,
+    with_times,
+)
 
 MAX_CATEGORIES = 1000
 
@@ -29,8 +41,15 @@ def from_table(table: pd.DataFrame, targets: Sequence[str], ignore: Sequence[str
     if list(table.attrs["unnamed"]) == [first] and first not in left_out and table[first].is_unique:
         left_out.add(first)
         doubts.append(f"{source}: the first column has no name, and is left out as row names. To use it, name it.")
-    inputs = [{"name": name, "categories": _categories(table, name)} for name in table.columns if name not in left_out]
+    names = [name for name in table.columns if name not in left_out]
+    axes = time_axes(table, names)
+    doubts += [*column_doubts(table, [*names, *targets]), *midnight_doubts(table, axes)]
+    doubts += [f"{source}: {axis}" for axis in axes.values()]
+    table = with_times(table, axes)
+    inputs: list[dict[str, Any]] = [{"name": name, "categories": _categories(table, name)} for name in names]
     for column in inputs:
+        if column["name"] in axes:
+            column["time"] = axes[column["name"]].to_dict()
         doubts += lookalikes(column["categories"] or [], f"{source}, column {column['name']!r}")
     if not inputs:
         raise InputError(f"{source} has no column left for the inputs.")
@@ -42,6 +61,16 @@ def from_table_like(table: pd.DataFrame, layout: Mapping[str, Any], labelled: bo
     """Take by name the columns that a model was trained on, and its targets if they are filled in."""
     if "inputs" not in layout:
         raise InputError(f"{source_of(table)} is a table, but the model was trained on {layout['kind']}.")
+    table = with_times(table, {each["name"]: TimeAxis(**each["time"]) for each in layout["inputs"] if "time" in each})
+    # A run that knows the class "7" has read "007" as a number.
+    if layout["classes"] and (target := match_column(table, layout["targets"][0])) is not None:
+        labels = table[target]
+        if (
+            labels.dtype.kind in "iuf"
+            and labels.notna().all()
+            and positions(_text(table, target), layout["classes"]).min() < 0
+        ):
+            table = table.assign(**{target: as_text(labels.to_numpy())})
     found = [match_column(table, name) for name in layout["targets"]]
     labelled = labelled and None not in found and table[found].notna().any(axis=None)
     return Contents({"all": _encode(table, layout["inputs"], layout["targets"] if labelled else [], layout["task"])})

@@ -15,8 +15,8 @@ from misspec.data.tables._columns import (
 from misspec.data.tables._losses import read_losses
 from misspec.data.tables._replicates import names_in, stack_replicates, stacking_note
 from misspec.data.tables._table import READING_OPTIONS, open_table, read_table
-from misspec.data.tables._times import TimeAxis, midnight_doubts, time_axes, with_times
-from misspec.data.tables._unpacking import STANDARD_INPUT
+from misspec.data.tables._times import TimeAxis, holds_times, midnight_doubts, time_axes, with_times
+from misspec.data.tables._unpacking import STANDARD_INPUT, is_packed_table
 
 __all__ = [
     "READING_OPTIONS",
@@ -27,7 +27,9 @@ __all__ = [
     "find_column",
     "finite_column",
     "folded",
+    "holds_times",
     "is_number",
+    "is_packed_table",
     "label_column",
     "match_column",
     "midnight_doubts",

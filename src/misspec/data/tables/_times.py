@@ -59,7 +59,7 @@ class TimeAxis:
 def time_axes(table: pd.DataFrame, names: Iterable[str]) -> dict[str, TimeAxis]:
     """The axis of each of these columns that holds, or held, dates or times, by the table's spelling of its name."""
     present = [column for name in names if (column := match_column(table, name)) is not None]
-    columns = [column for column in present if _holds_times(table[column])]
+    columns = [column for column in present if holds_times(table[column])]
     converted = table.attrs.get("times", {})
     dated = [column for column in columns if _holds_dates(table[column])]
     return {column: TimeAxis(**converted[column]) for column in present if column in converted} | {
@@ -74,9 +74,9 @@ def with_times(table: pd.DataFrame, axes: Mapping[str, TimeAxis]) -> pd.DataFram
     for name, axis in axes.items():
         column = match_column(table, name)
         earlier = table.attrs.get("times", {}).get(column, {}).get("origin", axis.origin)
-        if column is None or (earlier == axis.origin and not _holds_times(table[column])):
+        if column is None or (earlier == axis.origin and not holds_times(table[column])):
             continue
-        if not _holds_times(table[column]):
+        if not holds_times(table[column]):
             values = table[column] + (_in_seconds(earlier) - _in_seconds(axis.origin)) / _DAY
         elif axis.unit == "days":
             seconds, zoned, _ = _moments(table, column, axis.reading)
@@ -104,7 +104,8 @@ def _first_cells(column: pd.Series) -> list[str]:
     return [cell for cell in cells if not is_missing(cell)]
 
 
-def _holds_times(column: pd.Series) -> bool:
+def holds_times(column: pd.Series) -> bool:
+    """Whether a column is one of dates, times of day or durations, though some cells may be faulty."""
     if column.dtype.kind in "mMbiuf":
         return column.dtype.kind in "mM"
     cells = _first_cells(column)

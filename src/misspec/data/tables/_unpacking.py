@@ -8,6 +8,7 @@ import sys
 import zipfile
 import zlib
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -21,6 +22,7 @@ STANDARD_INPUT = "-"
 MAX_UNPACKED_BYTES = 2**30
 MAX_UNPACKED_LINES = 20_000_000
 PARQUET_SUFFIXES = frozenset({".parquet", ".pq"})
+_TABLE_SUFFIXES = PARQUET_SUFFIXES | {".csv", ".tsv", ".tab", ".txt", ".dat", ".data", ".xlsx", ".xls", ".ods"}
 # What the libraries raise for an archive that is cut short, altered, encrypted or of another kind.
 DAMAGED = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, RuntimeError)
 _STREAMS: dict[str, Callable[[io.BytesIO], Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
@@ -67,6 +69,15 @@ def unpack(path: PathLike) -> Unpacked:
     return Unpacked(content, name.suffix.lower(), source)
 
 
+def is_packed_table(path: Path) -> bool:
+    """Whether a compressed file holds a table, as far as the names tell."""
+    names = [path.stem]
+    if path.suffix.lower() == ".zip" and zipfile.is_zipfile(path):
+        with suppress(*DAMAGED), zipfile.ZipFile(path) as archive:
+            names = [member.filename for member in _members(archive)]
+    return len(names) == 1 and PurePosixPath(names[0]).suffix.lower() in _TABLE_SUFFIXES
+
+
 def _check_size(size: int, source: str) -> None:
     if size > MAX_UNPACKED_BYTES:
         raise InputError(
@@ -74,14 +85,20 @@ def _check_size(size: int, source: str) -> None:
         )
 
 
+def _members(archive: zipfile.ZipFile) -> list[zipfile.ZipInfo]:
+    """The files that could be the table. macOS adds hidden ones to every archive."""
+    files = (member for member in archive.infolist() if not member.is_dir())
+    return [
+        file for file in files if not PurePosixPath(file.filename).name.lower().startswith((".", "readme", "licen"))
+    ]
+
+
 def _only_member(archive: zipfile.ZipFile, source: str) -> zipfile.ZipInfo:
-    # macOS adds hidden files to every archive.
-    members = [m for m in archive.infolist() if not m.is_dir() and not PurePosixPath(m.filename).name.startswith(".")]
-    tables = [m for m in members if not PurePosixPath(m.filename).name.lower().startswith(("readme", "licen"))]
-    if len(tables) != 1:
+    members = _members(archive)
+    if len(members) != 1:
         names = "".join(f", {member.filename!r}" for member in members[:5]) + ", …" * (len(members) > 5)
         raise InputError(f"{source}: it holds {len(members):,} files{names}. Unpack it, and name the table to read.")
-    return tables[0]
+    return members[0]
 
 
 def read_parquet(content: bytes, source: str) -> pd.DataFrame:
