@@ -22,6 +22,8 @@ BUILT_BY_USERS = {
     *("StochasticClassifier", "StochasticRegressor", "MesoscopicModel", "MicroscopicNetwork", "Network", "Recording"),
     *("Circuit", "CircuitModel", "InputNoise", "LPExperiment", "Neuron", "Synapse"),
 }
+# A law's other methods serve the engine, and may change.
+PROMISED_ALONE = {"Law": {"name", "arguments", "discrete", "positive", "loss", "cdf", "quantile"}}
 
 
 def public_names():
@@ -40,7 +42,8 @@ def current():
     for namespace, name, member in public_names():
         if inspect.isclass(member):
             surface[f"{namespace}.{name}"] = signature(member) if name in BUILT_BY_USERS else ""
-            surface |= {f"{namespace}.{name}.{part}": text for part, text in members(member)}
+            parts = dict(members(member))
+            surface |= {f"{namespace}.{name}.{part}": parts[part] for part in PROMISED_ALONE.get(name, parts)}
         else:
             surface[f"{namespace}.{name}"] = signature(member) if callable(member) else ""
     for name, command in typer.main.get_command(app).commands.items():

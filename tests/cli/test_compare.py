@@ -20,6 +20,19 @@ def test_firas_rejects_wien_and_rayleigh_jeans(cli, shared):
     assert result["warnings"] == []
 
 
+def test_one_model_gets_its_fit_and_report_and_no_verdict(cli, tmp_path):
+    arguments = ["compare", GROWTH, *LOGISTIC, "--y", "cell density", "--set", "derived.doubling=log(2)/r"]
+    printed = cli(*arguments, "--report", tmp_path / "fit.html")
+    assert (printed.code, printed.out.startswith("Fit of logistic to 20 rows")) == (0, True)
+    assert "doubling" in (tmp_path / "fit.html").read_text(encoding="utf-8")
+    result = cli(*arguments, "--json").json
+    fit = result["fits"]["logistic"]
+    assert "kept" not in result
+    assert fit["derived"]["doubling"]["interval"] == pytest.approx(np.log(2) / np.flip(fit["intervals"]["r"]), rel=1e-3)
+    assert fit["log_likelihood"] == pytest.approx(-10 * np.log(2 * np.pi * np.e * fit["parameters"]["sigma"] ** 2))
+    assert (fit["n_parameters"], fit["robust_errors"].keys()) == (4, fit["errors"].keys())
+
+
 def test_options_say_all_that_the_file_says(cli):
     line = ["--model", "line=r * `Time (h)` + offset", "--constant", "line.offset=0", "--noise", "line=student-t"]
     rest = "--df line=30 --sigma 0.2 --folds 5 --c 1/4 --threshold 0.9 --bounds K=0: --prior K=uniform(0,20) --json"
@@ -130,7 +143,6 @@ def test_posterior_files_take_their_unit_and_may_be_held_out(cli, tmp_path):
         ([GROWTH], "either --y and --model"),
         ([GROWTH, GROWTH], "--simulated SIMULATED"),
         ([GROWTH, *LOGISTIC], "y is missing"),
-        ([GROWTH, *LOGISTIC, "--y", "cell density"], "from 2 to"),
         ([GROWTH, "--simulated", GROWTH, "--c", "auto"], "--c auto cannot be used with tables of losses"),
         ([GROWTH.parent, ROOT, "--y", "a"], "--y cannot be used with run folders"),
         ([MODELS, "--held-out"], "--held-out cannot be used with formulas"),

@@ -89,6 +89,24 @@ def test_folds_that_do_not_converge_are_reported(monkeypatch):
     assert not fits.to_dict()["power"]["converged"]
 
 
+def test_a_model_that_cannot_be_fitted_is_not_judged_and_the_others_are():
+    broken = Curve("a * log(x - 5)", y="y", start={"a": 1})
+    with pytest.warns(MisspecWarning, match="'broken' is not judged: at the starting values"):
+        fits = fit({**MODELS, "broken": broken}, TABLE, rng=0)
+    with pytest.warns(MisspecWarning, match="'broken' is not judged"):
+        standing = fits.compare(rng=0).table["standing"]
+    assert dict(standing) == {"line": "best", "flat": "rejected", "broken": "not judged"}
+
+
+@pytest.mark.filterwarnings("ignore:No c passed")
+def test_the_calibration_s_options_reach_it(tmp_path):
+    fits = fit(MODELS, TABLE, restarts=0)
+    fits.compare(c="auto", n_experiments=2, checkpoint=tmp_path, rng=0)
+    assert any(tmp_path.iterdir())
+    with pytest.raises(InputError, match="n_experiments concerns the calibration"):
+        fits.compare(n_experiments=2)
+
+
 def test_a_narrow_density_against_counts_is_doubted():
     models = {"counts": Curve("b", y="y", start={"b": 1}, noise="poisson"), "smooth": MODELS["flat"]}
     with pytest.warns(MisspecWarning, match="narrower than half a count"):
@@ -100,7 +118,7 @@ def test_a_narrow_density_against_counts_is_doubted():
     [
         ({**MODELS, "other": Curve("b", y="x", start={"b": 0})}, TABLE, {}, "same column"),
         ({"line": "a * x"}, TABLE, {}, "Expected a Curve"),
-        (MODELS, TABLE[:3], {}, "Model 'line': A fit sees only 2 of the 3 rows"),
+        ({"line": LINE}, TABLE[:3], {}, "Model 'line': A fit sees only 2 of the 3 rows"),
         (MODELS, TABLE, {"folds": 1}, "folds must be"),
         (MODELS, TABLE.assign(subject="a"), {"groups": "subject"}, "only one group"),
         (MODELS, TABLE, {"test": TABLE[["y"]]}, "Model 'line': 'x' is neither"),

@@ -187,10 +187,12 @@ def _formulas(
         )
     if calibrating and fits._defaults.compare.get("c") != "auto":
         raise InputError(f"--{next(iter(calibrating))} concerns the calibration of c. Add --c auto, or leave it out.")
-    get = calibrating.get
-    with cluster(get("scheduler")):
-        running = given(n_experiments=get("experiments"), n_jobs=get("jobs"), checkpoint=get("checkpoint"))
-        comparison, calibration = verdict(fits, {}, seed, **running)
+    get, comparison, calibration = calibrating.get, None, None
+    # One model has its fit and no verdict.
+    if len(fits.models) + len(fits.failures) > 1:
+        with cluster(get("scheduler")):
+            running = given(n_experiments=get("experiments"), n_jobs=get("jobs"), checkpoint=get("checkpoint"))
+            comparison, calibration = verdict(fits, {}, seed, **running)
     criteria = fits.criteria(rng=seed, **given(evidence=classical.get("evidence"))) if classical else None
     return given(verdict=comparison, fits=fits, criteria=criteria, calibration=calibration)
 
@@ -245,7 +247,7 @@ def _present(results: Mapping[str, Any], *, sensitivity: bool, as_json: bool, re
     printed = dict(results)
     if sensitivity and "verdict" in results:
         printed["sensitivity"] = results["verdict"].sensitivity()
-    fields = {key: result.to_dict() for key, result in printed.items()}
+    fields = {key: result.to_dict() for key, result in printed.items() if as_json}
     fields = fields.pop("verdict", {}) | fields | {"warnings": doubts}
     show("\n\n".join(map(str, printed.values())), fields, as_json=as_json, warnings=doubts)
     write_report(report, *results.values())

@@ -6,5 +6,6 @@ from misspec.curves._fit import Fit
 from misspec.curves._rivals import Fits, fit
 from misspec.curves._sets import named_models
 from misspec.fitting import Variation
+from misspec.laws import Argument, Law
 
-__all__ = ["Curve", "Fit", "Fits", "Variation", "fit", "fit_file", "named_models"]
+__all__ = ["Argument", "Curve", "Fit", "Fits", "Law", "Variation", "fit", "fit_file", "named_models"]

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Collection, Mapping
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -9,6 +10,7 @@ import pandas as pd
 
 from misspec._errors import InputError
 from misspec.curves._dependence import completed, dependence_of
+from misspec.curves._derived import derived_formulas
 from misspec.curves._noise import noise_of
 from misspec.curves._parameters import Declared
 from misspec.curves.equations import Equations
@@ -57,6 +59,9 @@ def build(curve: "Curve", table: pd.DataFrame | None) -> Model:
     constants = {"pi": np.float64(math.pi)} | declared.constants
     model = Model(str(curve.y), predictor, law, parameters, arguments, constants, fitted=fitted, dependence=dependence)
     model = completed(model, curve)
+    model = replace(
+        model, derived=derived_formulas(curve.derived, curve.let, model, curve.per if table is None else ())
+    )
     if table is not None:
         model = model.timed(table)
         _check_labels(model, table)

@@ -77,6 +77,8 @@ class Curve:
         The known covariance of the errors, as a matrix or its file. A ``sigma`` adds its square to the diagonal.
     x_sigma
         For each input that has errors, their standard deviation: a number, a column or a formula of columns.
+    derived
+        Formulas of the parameters, to report with their errors and intervals: ``{"half_life": "log(2) / k"}``.
     """
 
     formula: str | Callable[..., Any]
@@ -106,6 +108,7 @@ class Curve:
     correlation: str | None = None
     covariance: Any = None
     x_sigma: Mapping[str, float | str] = field(default_factory=dict)
+    derived: Mapping[str, str] = field(default_factory=dict)
     _model: Model = field(init=False, repr=False)
 
     def __post_init__(self) -> None:

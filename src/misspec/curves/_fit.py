@@ -2,13 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from misspec._checks import Floats, Seed
+from misspec._checks import Floats, Seed, positive
 from misspec._errors import InputError
-from misspec.fitting import Estimate, Table, as_frame, estimate
+from misspec.fitting import Estimate, Inference, Table, as_frame, confidence_band, estimate, prediction_band
 from misspec.selection import shares_rows
 
 if TYPE_CHECKING:
@@ -54,8 +55,27 @@ class Fit:
 
     @property
     def errors(self) -> Mapping[str, float]:
-        """The standard error of each parameter."""
+        """The standard error of each parameter, if the model is right."""
         return self._by_name(np.sqrt(np.diag(self.covariance)))
+
+    @property
+    def robust_errors(self) -> Mapping[str, float]:
+        """The sandwich errors, which hold even if the model is wrong: HC1, clustered where there are groups."""
+        return self._by_name(self._inference.errors.robust[: self.n_parameters])
+
+    @property
+    def intervals(self) -> Mapping[str, tuple[float, float]]:
+        """The 95% profile-likelihood interval of each parameter; an end that the data do not limit is infinite.
+
+        Where the sandwich errors differ much from the model's own, the intervals are scaled to them.
+        """
+        ends = zip(self.parameters, self._inference.intervals.tolist(), strict=False)
+        return {name: (low, high) for name, (low, high) in ends}
+
+    @property
+    def derived(self) -> Mapping[str, Mapping[str, Any]]:
+        """For each of the curve's ``derived``: its ``value``, ``error``, ``robust_error`` and ``interval``."""
+        return self._inference.derived
 
     @property
     def converged(self) -> bool:
@@ -80,6 +100,15 @@ class Fit:
     def predict(self, data: Table) -> Floats:
         """The curve at each row. ``data`` needs no measured column."""
         return self._estimate.predict(data)
+
+    def band(self, data: Table, *, level: float = 0.95, prediction: bool = False) -> tuple[Floats, Floats]:
+        """For each row, the lower and upper limit of the curve's value; with ``prediction``, those of a new outcome."""
+        if not 0 < positive(level, "level") < 1:
+            raise InputError(f"level must lie between 0 and 1, as 0.95 does, not {level!r}.")
+        model = self._estimate.model
+        if prediction:
+            return prediction_band(self._inference, model.read(data), level)
+        return confidence_band(self._inference, model.curve_alone.read(data), level)
 
     def loss(self, data: Table) -> Floats:
         """The negative log likelihood of each row, in nats; infinite where the model rules the outcome out."""
@@ -109,10 +138,16 @@ class Fit:
         return replace(self, _estimate=found)
 
     def __str__(self) -> str:
-        return "\n".join(map(str, [self._estimate, *self._estimate.model.times.values()]))
+        text = ", ".join(f"{name} = {value}" for name, value in self._inference.texts().items())
+        text += f" ({remark})" if (remark := self._inference.remark) else ""
+        return "\n".join([text, *map(str, self._estimate.model.times.values())])
 
     def __repr__(self) -> str:
         return f"Fit(parameters={self.parameters}, converged={self.converged}, warnings={self.warnings})"
+
+    @cached_property
+    def _inference(self) -> Inference:
+        return Inference(self._estimate)
 
     def _by_name(self, vector: Floats) -> dict[str, float]:
         return dict(zip(self._estimate.model.names, vector.tolist(), strict=True))

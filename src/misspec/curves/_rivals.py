@@ -1,6 +1,5 @@
 """Rival curves fitted to one table, ready for the verdict."""
 
-import textwrap
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Self
@@ -17,10 +16,12 @@ from misspec.curves._build import build
 from misspec.curves._curve import Curve
 from misspec.curves._fingerprint import fingerprint
 from misspec.curves._fit import Fit
+from misspec.curves._printing import alone, several
 from misspec.curves.named import written_out
 from misspec.data.tables import stack_replicates
 from misspec.fitting import (
     Design,
+    FitError,
     HeldOut,
     Replicator,
     Table,
@@ -35,6 +36,8 @@ from misspec.selection import MAX_MODELS, by_name, child_seed, draw_entropy
 
 if TYPE_CHECKING:
     from misspec.selection import Calibration, Comparison, Criteria
+
+_OF_CALIBRATION = ("n_experiments", "n_jobs", "checkpoint", "fingerprint", "variation")
 
 
 @dataclass(frozen=True)
@@ -66,6 +69,8 @@ class Fits:
         The column along which rows are interleaved and drawn (None for the row number), and the measured column.
     warnings
         Doubts about the table and the fits.
+    failures
+        By name, why a model could not be fitted or scored. It is not among ``models``, and is not judged.
     """
 
     models: Mapping[str, Fit]
@@ -82,21 +87,31 @@ class Fits:
 
     @property
     def table(self) -> pd.DataFrame:
-        """Each fitted ``value`` with its standard ``error``, by model and parameter."""
+        """By model and parameter: the ``value``, its ``error`` if the model is right, and its ``robust_error``."""
         rows = [
-            (name, parameter, value, fitted.errors[parameter])
+            (name, *row)
             for name, fitted in self.models.items()
-            for parameter, value in fitted.parameters.items()
+            for row in zip(
+                fitted.parameters,
+                fitted.parameters.values(),
+                fitted.errors.values(),
+                fitted.robust_errors.values(),
+                strict=True,
+            )
         ]
-        return pd.DataFrame(rows, columns=["model", "parameter", "value", "error"]).set_index(["model", "parameter"])
+        return pd.DataFrame(rows, columns=["model", "parameter", "value", "error", "robust_error"]).set_index(
+            ["model", "parameter"]
+        )
 
     def compare(self, *, rng: Seed = None, **options: Any) -> "Comparison":
         """The verdict of `misspec.compare` on the held-out losses.
 
-        ``options`` go to it, before the file's own. With ``c="auto"``, `calibrate` chooses c first.
         ``replications`` may name a column; the verdict then fits each of its replications on its own.
+        ``options`` go to it, before the file's own. With ``c="auto"``, `calibrate` chooses c first, and takes
+        ``n_experiments``, ``n_jobs``, ``checkpoint``, ``fingerprint`` and ``variation`` from among them.
         """
-        return verdict(self, options, rng)[0]
+        calibrating = {key: options.pop(key) for key in _OF_CALIBRATION if key in options}
+        return verdict(self, options, rng, **calibrating)[0]
 
     def calibrate(self, *, variation: Variation | None = None, rng: Seed = None, **options: Any) -> "Calibration":
         """Choose c by `misspec.calibrate`, on replications that take one of the fitted curves as the truth.
@@ -132,19 +147,18 @@ class Fits:
                 "times": {
                     a.column: {"unit": a.unit, "origin": a.origin} for a in fitted._estimate.model.times.values()
                 },
+                "robust_errors": dict(fitted.robust_errors),
+                "intervals": dict(fitted.intervals),
+                "derived": dict(fitted.derived),
             }
             for name, fitted in self.models.items()
         }
 
     def __str__(self) -> str:
-        lines = [f"Fits to all {len(self.training):,} rows, with standard errors:"]
-        width = min(24, max(map(len, self.models)))
-        for name, fitted in self.models.items():
-            # No-break spaces keep a value and its error on one line.
-            values = str(fitted._estimate).replace(" = ", "\xa0=\xa0").replace(" ± ", "\xa0±\xa0") or "nothing to fit"
-            line = f"{name:{width}}  {values}{'' if fitted.converged else ' (did not converge)'}"
-            wrapped = textwrap.fill(line, 100, initial_indent="  ", subsequent_indent=" " * (width + 4))
-            lines.append(wrapped.replace("\xa0", " "))
+        if len(self.models) == 1:
+            lines = [*alone(*next(iter(self.models.items())), len(self.training))]
+        else:
+            lines = [*several(self.models, len(self.training))]
         return printable("\n".join([*lines, *self._design.readings, self._design.scoring]))
 
     __repr__ = __str__
@@ -153,23 +167,32 @@ class Fits:
         """These fits and those of ``curves``, on the same folds. With ``like``, they start from that model's values."""
         design, entropy = self._design, draw_entropy(rng)
         warm = None if like is None else self.models[like].parameters
-        models, held_out = dict(self.models), dict(self.held_out)
+        models, held_out, failures = dict(self.models), dict(self.held_out), dict(self.failures)
         with progress("Fitting", len(curves)) as advance:
             for name, curve in curves.items():
                 with about(f"Model {name!r}"):
                     model, child = build(curve, self.training), np.random.default_rng(child_seed(entropy, name))
-                    held_out[name] = design.fit_and_score(model, child, warm)
-                    models[name] = Fit(written_out(curve, self.training), held_out[name].estimate)
+                    try:
+                        held_out[name] = design.fit_and_score(model, child, warm)
+                        models[name] = Fit(written_out(curve, self.training), held_out[name].estimate)
+                    except FitError as error:
+                        failures[name] = str(error)
                 advance()
-        doubts = dict.fromkeys([*self.warnings, *rivalry_doubts(held_out)])
-        return replace(self, models=models, held_out=held_out, warnings=tuple(doubts))
+        if not models:
+            raise InputError(" ".join(f"Model {name!r}: {reason}" for name, reason in list(failures.items())[:3]))
+        unjudged = (
+            f"Model {name!r} is not judged: {reason[0].lower()}{reason[1:]}" for name, reason in failures.items()
+        )
+        doubts = dict.fromkeys([*self.warnings, *unjudged, *rivalry_doubts(held_out)])
+        return replace(self, models=models, held_out=held_out, failures=failures, warnings=tuple(doubts))
 
     def _only(self, names: Collection[str]) -> Self:
-        others = tuple(f"Model {name!r}" for name in self.models if name not in names)
+        others = tuple(f"Model {name!r}" for name in [*self.models, *self.failures] if name not in names)
         return replace(
             self,
             models={name: self.models[name] for name in names},
             held_out={name: self.held_out[name] for name in names},
+            failures={},
             warnings=tuple(doubt for doubt in self.warnings if not doubt.startswith(others)),
         )
 
@@ -253,6 +276,8 @@ def verdict(
                 f"No c passed the calibration, so the verdict uses the largest that was tried, {options['c']:g}. "
                 "Its probabilities may be overconfident."
             )
+    elif calibration_options:
+        raise InputError(f'{next(iter(calibration_options))} concerns the calibration of c. Add c="auto", or drop it.')
     comparison = judge(fits, fits._design, fits._refit, rng=rng, **options)
     return replace(comparison, warnings=(*comparison.warnings, *warn(doubts))), calibration
 

@@ -6,11 +6,12 @@ from misspec.fitting._estimate import Estimate, estimate
 from misspec.fitting._folds import Folds
 from misspec.fitting._held_out import HeldOut, hold_out, rivalry_doubts
 from misspec.fitting._judging import judge
-from misspec.fitting._model import Independent, Model, Predictor
+from misspec.fitting._model import Independent, Model, Predictor, noise_text
 from misspec.fitting._predictive import Predictive, Scores, Uncertainty
 from misspec.fitting._replicate import Replicator, Variation
 from misspec.fitting._rows import Rows, Table, as_frame, read_labels
-from misspec.fitting._words import FitError, about, place, suggestion, with_error
+from misspec.fitting._words import FitError, about, place, suggestion, with_error, with_interval
+from misspec.fitting.inference import Inference, confidence_band, prediction_band
 from misspec.fitting.optimiser import Likelihood, Objective, Optimum, Parameter, Problem, optimise
 
 __all__ = [
@@ -20,6 +21,7 @@ __all__ = [
     "Folds",
     "HeldOut",
     "Independent",
+    "Inference",
     "Likelihood",
     "Limit",
     "Model",
@@ -37,14 +39,18 @@ __all__ = [
     "Variation",
     "about",
     "as_frame",
+    "confidence_band",
     "design_for",
     "estimate",
     "hold_out",
     "judge",
+    "noise_text",
     "optimise",
     "place",
+    "prediction_band",
     "read_labels",
     "rivalry_doubts",
     "suggestion",
     "with_error",
+    "with_interval",
 ]

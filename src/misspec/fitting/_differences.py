@@ -34,10 +34,13 @@ class Differences:
             # At a bound or at the edge of what is possible, one side must do.
             one_sided = np.diag((points[1 : k + 1] == values) | (points[k + 1 :] == values))
             reach = np.fmax(_norm(ahead), _norm(behind))
-            bend = np.where(one_sided, 0.0, _norm(ahead + behind))
             size = _norm(found[0]) or 1.0
-            straight = np.where(bend > 0, 3e-5 * reach / bend, np.where(one_sided | np.isnan(bend), 0.0, np.inf))
-            factor = np.maximum(np.minimum(straight, 1e-3 * size / reach), least * size / reach)
+            # Terms that cancel, as in a polynomial of the year, are rounded at their own size and not at the result's.
+            terms = size + np.nansum(np.abs(values) * reach / spacing)
+            bend = np.where(one_sided, 0.0, _norm(ahead + behind))
+            straight = np.where(bend > 10 * self.precision * terms, 3e-5 * reach / bend, np.inf)
+            straight[one_sided | np.isnan(bend)] = 0.0
+            factor = np.maximum(np.minimum(straight, 1e-2 * terms / reach), least * size / reach)
             # A parameter with no effect gets one wider try, lest it be carried off to absurd values.
             factor = np.where(reach > 0, np.clip(factor, 1e-5, 1e4), 1e4 if attempt == 0 else 1.0)
             factor = np.where(np.isfinite(reach), np.minimum(factor, 1.0 if attempt > 3 else np.inf), 1e-4)

@@ -112,7 +112,8 @@ def estimate(
     if not np.isfinite(optimum.total):
         at = model.at(rows.inputs, model._some_start())
         row, reason = model.impossible(rows.y, at) or (0, "the loss overflows")
-        raise FitError(
+        # With nothing to fit, the fault lies in the formula and not in a fit.
+        raise (FitError if problem.names else InputError)(
             f"At the starting values, on {place(table, row)}, {reason}. "
             f"{'No restart mended that. ' if restarts and problem.names else ''}Check that row, the formula and start."
         )

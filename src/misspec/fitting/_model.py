@@ -163,6 +163,8 @@ class Model(Parameterised):
         For each of the law's arguments that is a fitted constant, its symbol. The others take the law's default.
     times
         For each column of dates or times, by the model's name for it, how it becomes numbers.
+    derived
+        Functions of the parameters, the constants and each other, to report beside the parameters.
     """
 
     y: str
@@ -175,6 +177,7 @@ class Model(Parameterised):
     fitted: Mapping[str, str] = field(default_factory=dict)
     dependence: Independent = field(default_factory=Independent)
     times: Mapping[str, TimeAxis] = field(default_factory=dict)
+    derived: Mapping[str, Predictor] = field(default_factory=dict)
 
     @cached_property
     def predictors(self) -> tuple[Predictor, ...]:
@@ -240,6 +243,10 @@ class Model(Parameterised):
     @cached_property
     def costly(self) -> bool:
         return any(getattr(predictor, "costly", False) for predictor in self.predictors)
+
+    @cached_property
+    def precision(self) -> float:
+        return max(getattr(predictor, "precision", _EPSILON) for predictor in self.predictors)
 
     @cached_property
     def _defaults(self) -> Arguments:
@@ -365,7 +372,7 @@ class Model(Parameterised):
             scale_bounds=scale_bounds,
             columns={name: rows.inputs[name] for name in self.inputs if name not in self.text_inputs},
             costly=self.costly,
-            precision=max(getattr(predictor, "precision", _EPSILON) for predictor in self.predictors),
+            precision=self.precision,
             subset=lambda positions: self.likelihood(rows.take(positions)) if self.row_wise(rows) else None,
         )
 
@@ -419,3 +426,10 @@ class Model(Parameterised):
         value = {name: np.broadcast_to(argument, y.shape)[row] for name, argument in at.items()}
         stated = "".join(f" and {name} is {value[name]:g}" for name, given in self.arguments.items() if given.names)
         return row, f"the curve is {value['mean']:g}{stated}, where the noise model needs {self.law.needs}"
+
+
+def noise_text(model: Model) -> str:
+    """The law and its arguments, in words."""
+    stated = [f"{name} = {argument.text}" for name, argument in model.arguments.items()]
+    fitted = [f"{name} fitted" for name in model.fitted]
+    return ", ".join(filter(None, [model.law.name, *stated, *fitted, model.dependence.text]))

@@ -46,3 +46,19 @@ def with_error(value: float, error: float) -> str:
         return f"{value:.{max(-last, 0)}f} ± {error:.{max(-last, 0)}f}"
     digits = first - last
     return f"({value / 10.0**first:.{digits}f} ± {error / 10.0**first:.{digits}f})e{first}"
+
+
+def with_interval(value: float, low: float, high: float, *, ends_only: bool = False) -> str:
+    """A value and its interval, rounded to the second digit of its shorter side."""
+    side = min((gap for gap in (value - low, high - value) if 0 < gap < math.inf), default=math.nan)
+
+    def text(number: float) -> str:
+        if not (math.isfinite(side) and math.isfinite(number) and number):
+            return f"{number:.4g}".replace("inf", "∞")
+        digits = min(math.floor(math.log10(abs(number))) - math.floor(math.log10(side)) + 2, 15)
+        # A far end is known no better than to a few digits of its own distance.
+        digits = max(digits if abs(number - value) < 100 * side else 3, 2)
+        return f"{number:.0f}" if 10 ** (digits - 1) <= abs(number) < 1e6 else f"{number:#.{digits}g}"
+
+    ends = f"{text(low)} to {text(high)}"
+    return ends if ends_only else text(value) if math.isnan(low) else f"{text(value)} [{ends}]"

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from misspec.curves import Fit, Fits
-from misspec.fitting import with_error
+from misspec.fitting import noise_text, with_interval
 from misspec.plot._curves import MOST_PANELS, fits, residuals
 from misspec.report._page import Page, Picture, Section
 
@@ -13,15 +13,18 @@ def page(result: Fits) -> Page:
     models = pd.DataFrame(
         {
             "formula": {name: fit._estimate.model.predictor.text for name, fit in result.models.items()},
-            "noise": {name: _noise(fit) for name, fit in result.models.items()},
+            "noise": {name: noise_text(fit._estimate.model) for name, fit in result.models.items()},
             "rms residual": {name: np.sqrt(np.mean(residuals(result, name) ** 2)) for name in result.models},
-            "converged": {name: "yes" if row["converged"] else "no" for name, row in result.to_dict().items()},
+            "converged": {name: "no" if held.unconverged.any() else "yes" for name, held in result.held_out.items()},
+            "log likelihood": {name: f"{fit.log_likelihood:,.2f}" for name, fit in result.models.items()},
         }
     ).rename_axis("model")
-    table = result.table
-    values = pd.DataFrame(
-        {"value ± standard error": list(map(with_error, table["value"], table["error"]))}, table.index
-    )
+    values = pd.concat({name: _values(fit) for name, fit in result.models.items()}, names=["model", "parameter"])
+    remarks = [
+        f"For {name}, these are {fit._inference.remark}."
+        for name, fit in result.models.items()
+        if fit._inference.remark
+    ]
     caption = (
         "Top: the data and each fit to all of them. Below: each row's residual from a fit that did not see it, in "
         "widths of the model's noise. A good model leaves no pattern, and about 95% of points in the grey band."
@@ -33,16 +36,22 @@ def page(result: Fits) -> Page:
         result._design.scoring,
         Picture(fits(result), caption),
         models,
-        "The rms residual is in widths of the noise. Far above 1, a model misses the data, and its standard errors "
-        "mean little.",
+        "The rms residual is in widths of the noise. Far above 1, a model misses the data.",
         values,
+        *remarks,
     ]
     conclusion = f"Curves fitted to {len(result.training):,} rows of {result.y}."
     summary = [f"{name}: {fit._estimate}" for name, fit in result.models.items()]
     return Page("Fitted curves", conclusion, summary, result.warnings, [Section("Fits", blocks)])
 
 
-def _noise(fit: Fit) -> str:
-    model = fit._estimate.model
-    stated = [f"{name} = {argument.text}" for name, argument in model.arguments.items()]
-    return ", ".join([model.law.name, *stated, *(f"{name} fitted" for name in model.fitted)])
+def _values(fit: Fit) -> pd.DataFrame:
+    """The parameters, and then the derived quantities."""
+    inference = fit._inference
+    ends = zip(inference.values, inference.intervals, strict=True)
+    intervals = [
+        "–" if np.isnan(low) else with_interval(value, low, high, ends_only=True) for value, (low, high) in ends
+    ]
+    return pd.DataFrame(
+        {"value ± standard error": inference.texts().values(), "95% interval": intervals}, list(inference.names)
+    )

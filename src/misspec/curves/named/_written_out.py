@@ -63,9 +63,8 @@ def written_out(curve: C, table: pd.DataFrame | None) -> C:
     settings["bounds"] = {name: limits for name, limits in bounds.items() if name in free} | dict(curve.bounds)
     for setting in settings.keys() & _BY_PARAMETER:
         settings[setting] = {_spelt(name, names): value for name, value in settings[setting].items()}
-    if hasattr(curve, "derived"):
-        derived = {name: _spelt(text, names) if isinstance(text, str) else text for name, text in curve.derived.items()}
-        settings["derived"] = _derived(entry, words, settings.get("per", {}), table) | derived
+    derived = {name: _spelt(text, names) if isinstance(text, str) else text for name, text in curve.derived.items()}
+    settings["derived"] = _derived(entry, words, settings.get("per", {}), table) | derived
     return replace(curve, formula=_spelt(entry.formula, words), x=None, **settings)  # type: ignore[no-any-return]
 
 

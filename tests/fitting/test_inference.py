@@ -1,0 +1,152 @@
+import math
+import tomllib
+
+import numpy as np
+import pytest
+from scipy import optimize, stats
+
+from misspec import InputError
+from misspec.curves import Curve, fit
+from misspec.data import read_table
+
+pytestmark = pytest.mark.filterwarnings("ignore::misspec.MisspecWarning")
+X = np.linspace(0, 10, 30)
+NOISE = np.random.default_rng(0).standard_normal(X.size)
+LINE = Curve("a * x + b", y="y", start={"a": 1, "b": 0})
+
+
+@pytest.fixture
+def textbook(shared):
+    def read(name, model):
+        path = shared / "data/textbook" / name
+        reference = tomllib.loads(path.with_suffix(".toml").read_text(encoding="utf-8"))
+        return read_table(path.with_suffix(".csv")), reference["models"][model]
+
+    return read
+
+
+def assert_same(ours, reference, rtol):
+    ours = {name.replace("[", "_").rstrip("]"): value for name, value in ours.items()}
+    for name, value in reference.items():
+        np.testing.assert_allclose(ours[name], value, rtol=rtol, atol=np.ptp(value) * rtol, err_msg=name)
+
+
+def test_puromycin_has_the_errors_and_intervals_of_r(textbook):
+    table, reference = textbook("puromycin", "own_Vm")
+    derived = {"gap": "Vm[treated] - Vm[untreated]"}
+    curve = Curve("Vm * conc / (K + conc)", y="rate", start={"Vm": 200, "K": 0.1}, per={"Vm": "state"}, derived=derived)
+    found = curve.fit(table, restarts=0)
+    assert_same(found.robust_errors, reference["sandwich"]["HC1"], 1e-4)
+    assert_same(found.intervals, reference["intervals"]["f_cut"], 5e-4)
+    assert_same(
+        found.derived["gap"], {key: reference["derived"]["Vm_difference"][key] for key in ("value", "error")}, 1e-4
+    )
+
+
+@pytest.mark.parametrize("model", ["log_logistic", "weibull_1", "weibull_2"])
+def test_ryegrass_has_the_derived_intervals_of_r(textbook, model):
+    table, reference = textbook("ryegrass", model)
+    start = {name: 1.2 * value for name, value in reference["parameters"].items()}
+    derived = {name: entry["equation"] for name, entry in reference["derived"].items()}
+    curve = Curve(reference["equation"].removeprefix("mean ="), y="rootl", start=start, derived=derived)
+    found = curve.fit(table, restarts=0)
+    assert_same(found.intervals, reference["intervals"]["f_cut"], 1e-3)
+    for name, entry in reference["derived"].items():
+        expected = {"value": entry["value"], "error": entry["error"], "interval": entry["profile_f_cut_95"]}
+        assert_same(found.derived[name], expected, 1e-3)
+
+
+@pytest.mark.parametrize(("groups", "kind"), [(None, "HC1"), ("subject", "cluster_HC1")])
+def test_epilepsy_has_the_sandwich_errors_of_r(textbook, groups, kind):
+    table, reference = textbook("epilepsy", "poisson")
+    start = dict.fromkeys(reference["parameters"], 0)
+    curve = Curve(reference["equation"].removeprefix("mean ="), y="y", start=start, noise="poisson")
+    fits = fit({"poisson": curve}, table, groups=groups, restarts=0)
+    found = fits.models["poisson"]
+    assert_same(found.errors, reference["errors"], 1e-4)
+    assert_same(found.robust_errors, reference["sandwich"][kind], 1e-4)
+    assert "sandwich errors" in str(fits)
+    assert 2 * 1.9 < np.ptp(found.intervals["b_base"]) / found.robust_errors["b_base"] < 2 * 2.5
+
+
+def test_groups_give_the_error_of_their_means():
+    rng, subject = np.random.default_rng(0), np.repeat(np.arange(10), 20)
+    data = {"subject": subject, "y": rng.normal(size=10)[subject] + rng.normal(0, 0.1, 200)}
+    found = fit({"level": Curve("m", y="y", start={"m": 0})}, data, groups="subject", restarts=0).models["level"]
+    assert found.robust_errors["m"] == pytest.approx(stats.sem(data["y"].reshape(10, 20).mean(axis=1)))
+    assert "± 0.25" in str(found)
+
+
+def test_a_wrong_model_s_intervals_cover_its_best_parameter_and_a_true_one_keeps_its_errors():
+    rng, covered, replaced = np.random.default_rng(1), [], []
+    wrong = Curve("a * x", y="y", start={"a": 1}, sigma=0.01)
+    for _ in range(100):
+        x = rng.uniform(0, 1, 60)
+        low, high = wrong.fit({"x": x, "y": x**2}, restarts=0).intervals["a"]
+        covered.append(low < 0.75 < high)
+        replaced.append("sandwich" in str(LINE.fit({"x": x[:15], "y": rng.normal(size=15)}, restarts=0)))
+    assert np.mean(covered) >= 0.9
+    assert np.mean(replaced) <= 0.02
+
+
+def test_a_line_has_the_textbook_s_bands_and_intervals():
+    found, x = LINE.fit({"x": X, "y": 2 * X + NOISE}, restarts=0), np.array([-5.0, 5, 20])
+    line, t = stats.linregress(X, 2 * X + NOISE), stats.t(28).ppf(0.975)
+    spread = np.std(2 * X + NOISE - line.slope * X, ddof=2)
+    leverage, sides = 1 / 30 + (x - 5) ** 2 / ((X - 5) ** 2).sum(), np.array([[-t], [t]]) * spread
+    centre = line.slope * x + line.intercept
+    np.testing.assert_allclose(found.band({"x": x}), centre + sides * np.sqrt(leverage), rtol=1e-6)
+    np.testing.assert_allclose(found.band({"x": x}, prediction=True), centre + sides * np.sqrt(1 + leverage), rtol=1e-6)
+    np.testing.assert_allclose(found.intervals["a"], line.slope + np.array([-t, t]) * line.stderr, rtol=1e-6)
+    np.testing.assert_allclose(found.intervals["sigma"], spread * np.sqrt(28 / stats.chi2(28).ppf([0.975, 0.025])))
+
+
+def test_a_cubic_in_the_year_has_the_band_and_errors_of_a_centred_one():
+    cubic = Curve("a*x^3 + b*x^2 + c*x + d", y="y", start=dict.fromkeys("abcd", 1))
+    near, far = (cubic.fit({"x": X + origin, "y": X**3 + NOISE}, restarts=0) for origin in (0, 2000))
+    np.testing.assert_allclose(*(np.ptp(f.band({"x": X + o}), axis=0) for f, o in ((near, 0), (far, 2000))), rtol=0.02)
+    assert far.robust_errors["a"] == pytest.approx(near.robust_errors["a"], rel=0.02)
+    assert far.intervals["a"] == pytest.approx(near.intervals["a"], abs=0.1 * near.errors["a"])
+
+
+def test_a_count_s_interval_is_its_likelihood_ratio_s_however_it_is_written():
+    derived = {"rate": "exp(a)", "wait": "1 / rate"}
+    found = Curve("exp(a)", y="y", start={"a": 0}, noise="poisson", derived=derived).fit(
+        {"y": [0, 1, 2, 0]}, restarts=0
+    )
+
+    def excess(rate):
+        return 2 * (4 * rate - 3 - 3 * math.log(rate / 0.75)) - stats.chi2(1).ppf(0.95)
+
+    ends = np.array([optimize.brentq(excess, *side) for side in ((0.01, 0.75), (0.75, 9))])
+    np.testing.assert_allclose(found.intervals["a"], np.log(ends), rtol=1e-3)
+    np.testing.assert_allclose(found.derived["rate"]["interval"], ends, rtol=1e-3)
+    np.testing.assert_allclose(found.derived["wait"]["interval"], 1 / ends[::-1], rtol=1e-3)
+
+
+def test_an_end_that_the_data_do_not_limit_is_infinite_or_the_bound():
+    data = {"x": X, "y": 40 * X / (40 + X) + 0.7 * NOISE}
+    saturating = Curve("V * x / (K + x)", y="y", start={"V": 10, "K": 10})
+    assert saturating.fit(data, restarts=0).intervals["K"][1] == math.inf
+    assert saturating.replace(bounds={"K": (0, 500)}).fit(data, restarts=0).intervals["K"][1] == pytest.approx(500)
+
+
+def test_a_product_is_determined_where_its_factors_are_not():
+    curve = Curve("a * b * x", y="y", start={"a": 1, "b": 1}, sigma=1, derived={"slope": "a * b", "ratio": "a / b"})
+    found = curve.fit({"x": X, "y": 2 * X + NOISE}, restarts=0)
+    assert found.derived["slope"]["error"] == pytest.approx(1 / np.linalg.norm(X), rel=1e-4)
+    assert np.isnan([found.derived["ratio"]["error"], *found.intervals["a"], found.robust_errors["a"]]).all()
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"derived": {"c": "a * x"}}, "uses 'x', which is no parameter"),
+        ({"derived": {"a": "b"}}, "a parameter already"),
+        ({"derived": ["a"]}, "must map names to formulas"),
+        ({"derived": {"c": "2 * a"}, "per": {"a": "side"}}, r"Write a\[left\] or a\[right\]"),
+    ],
+)
+def test_bad_derived_quantities_are_named(settings, message):
+    with pytest.raises(InputError, match=message):
+        LINE.replace(**settings).fit({"x": X, "y": NOISE, "side": ["left", "right"] * 15}, restarts=0)
