@@ -53,64 +53,72 @@ def _polygammas(x: Floats) -> tuple[Floats, Floats]:
 
 
 class BetaSampler:
-    """Independent draws from many Beta distributions at once, several times faster than ``Generator.beta``.
+    """Draws from many Beta distributions at once, several times faster than ``Generator.beta``.
 
     A Beta draw is a ratio of two Gamma draws. These come from Marsaglia and Tsang's rejection method, with the
     proposals made by whole-array operations in single precision, whose rounding is far below any variance that
-    the process draws.
+    the process draws. The shapes are (rows,) or (rows, columns). Rows are independent, and the columns of a row use
+    the same random numbers.
     """
 
     def __init__(self, alpha: Floats, beta: Floats, size: int) -> None:
-        shapes = np.stack([alpha, beta])
+        shapes = np.array([alpha, beta]).reshape(2, len(alpha), -1, 1)
         # Gamma(a) = Gamma(a + 1) U^(1/a) carries the method below shape 1.
-        self._lifted = np.flatnonzero((shapes < 1).any(axis=0))
-        self._decay_rates = np.where(shapes < 1, 1 / shapes, 0)[:, self._lifted, None].astype(np.float32)
+        self._lifted = (shapes < 1).any(axis=(0, 2, 3)).nonzero()[0]
+        self._decay_rates = np.where(shapes < 1, 1 / shapes, 0)[:, self._lifted].astype(np.float32)
         self._scale = shapes + (shapes < 1) - 1 / 3
-        self._spread = (1 / np.sqrt(9 * self._scale)).astype(np.float32)[..., None]
-        self._squeeze = (2.0**32 / (108 * self._scale)).astype(np.float32)[..., None]
-        # Fresh arrays for every draw would cost more in page faults than the arithmetic does.
-        self._work = np.empty((5, 2, len(alpha), size), np.float32)
-        self._draws = np.empty((len(alpha), size))
+        self._spread = (1 / np.sqrt(9 * self._scale)).astype(np.float32)
+        self._squeeze = (2.0**32 / (108 * self._scale)).astype(np.float32)
+        # Fresh arrays for every draw would cost more in page faults than the arithmetic does. So would several
+        # smaller ones here, which the C library gives back to the system each time.
+        room = np.empty(6 * (len(alpha) + alpha.size) * size, np.float32)
+        numbers, work, draws = np.split(room, [6 * len(alpha) * size, (6 * len(alpha) + 4 * alpha.size) * size])
+        self._numbers = numbers.reshape(3, 2, len(alpha), 1, size)
+        self._work = work.reshape(2, *shapes.shape[:-1], size)
+        self._draws = draws.view(np.float64).reshape(*alpha.shape, size)
 
     def draw(self, rng: np.random.Generator) -> Floats:
-        """An array (distributions, size), which the next call overwrites. ``rng`` must give 64 bits a word."""
+        """An array (*shapes, size), which the next call overwrites. ``rng`` must give 64 bits a word."""
         first, second = self._unit_gammas(rng)
         second /= first
-        odds = self._draws
+        odds = self._draws.reshape(second.shape)
         odds[...] = second
-        odds *= (self._scale[1] / self._scale[0])[:, None]
+        odds *= self._scale[1] / self._scale[0]
         if len(self._lifted):
-            decay = rng.standard_exponential((2, len(self._lifted), odds.shape[1]), np.float32)
-            decay *= self._decay_rates
+            decay = rng.standard_exponential((2, len(self._lifted), 1, odds.shape[-1]), np.float32) * self._decay_rates
             with np.errstate(over="ignore"):
                 odds[self._lifted] *= np.exp(decay[0] - decay[1], dtype=np.float64)
         odds += 1
-        return np.divide(1, odds, out=odds)
+        np.divide(1, odds, out=odds)
+        return self._draws
 
     def _unit_gammas(self, rng: np.random.Generator) -> NDArray[np.float32]:
-        """Gamma draws divided by their scale, (2, distributions, size)."""
-        uniform, trial, normal, root, margin = self._work
+        """Gamma draws divided by their scale, (2, rows, columns, size)."""
+        uniform, trial, normal = self._numbers
         words = np.asarray(rng.bit_generator.random_raw(trial.size)).view(np.uint32)
-        self._work[:2] = words.reshape(2, *trial.shape)
+        self._numbers[:2] = words.reshape(2, *trial.shape)
         _box_muller(uniform[0], uniform[1], normal)
 
+        root, margin = self._work
         np.multiply(normal, self._spread, out=root)
         root += 1
         # A proposal z is rejected with a chance below z⁴ / (108 d min(1, root)); only those few get the exact test.
-        bound = np.square(normal, out=uniform)
-        np.square(bound, out=bound)
-        bound *= self._squeeze
+        bound = np.square(np.square(normal, out=uniform), out=uniform)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            bound /= trial
         np.minimum(root, 1, out=margin)
-        margin *= trial
-        doubtful = np.flatnonzero(margin <= bound)
-        gammas: NDArray[np.float32] = np.square(root, out=bound)
+        margin /= self._squeeze
+        doubtful = (margin <= bound).ravel().nonzero()[0]
+        gammas: NDArray[np.float32] = np.square(root, out=margin)
         gammas *= root
 
-        scale = self._scale.ravel()[doubtful // trial.shape[-1]]
-        excess = np.maximum(normal.ravel()[doubtful] / np.sqrt(9 * scale), -1)
+        n_columns, size = root.shape[-2:]
+        law, path = np.divmod(doubtful, size)
+        scale, shared = self._scale.ravel()[law], law // n_columns * size + path
+        excess = np.maximum(normal.ravel()[shared] / np.sqrt(9 * scale), -1)
         with np.errstate(divide="ignore"):
             log_acceptance = 3 * scale * (np.log1p(excess) - excess * (1 - excess * (1 / 2 - excess / 3)))
-        rejected = trial.ravel()[doubtful] * 2.0**-32 <= -np.expm1(log_acceptance)
+        rejected = trial.ravel()[shared] * 2.0**-32 <= -np.expm1(log_acceptance)
         gammas.ravel()[doubtful[rejected]] = rng.standard_gamma(scale[rejected] + 1 / 3) / scale[rejected]
         return gammas
 

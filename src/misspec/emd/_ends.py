@@ -15,21 +15,30 @@ _REACH = 10.0
 
 def draw_ends(grid: Grid, c_values: Floats, size: int, rng: np.random.Generator) -> Floats:
     """Starts and ends, (2, values of c, size). All values of c take their proposals from the same normal draws."""
-    centre = grid.observed[[0, -1], None]
-    spreads = np.sqrt(c_values)[:, None, None] * grid.discrepancy[[0, -1], None]
-    accepted, counts = np.empty((2, len(c_values), size)), [0] * len(c_values)
-    batch = 2 * size
+    centre, spread = grid.observed[[0, -1], None], grid.discrepancy[[0, -1], None]
+    room, span, scales = centre[0] - grid.floor, centre[1] - centre[0], np.sqrt(c_values)
+    ends, counts = np.empty((2, len(scales), size)), [0] * len(scales)
+    batch, proposed = size + size // 4, 0
     while min(counts) < size:
-        normal = rng.standard_normal((2, min(batch, _LARGEST_BATCH)))
+        shifts = rng.standard_normal((2, min(batch, _LARGEST_BATCH))) * spread
+        # The √c at which each proposal would cross the floor, or the other end. Zero room admits no shift at all.
+        with np.errstate(all="ignore"):
+            strain = np.fmax(-shifts[0] / room, (shifts[0] - shifts[1]) / span)
+            limits = np.where(strain > 0, 1 / strain, np.inf)
         for row, count in enumerate(counts):
             if count < size:
-                ends = spreads[row] * normal
-                ends += centre
-                valid = ((ends[0] <= ends[1]) & (ends[0] >= grid.floor)).nonzero()[0][: size - count]
+                valid = (limits >= scales[row]).nonzero()[0][: size - count]
                 counts[row] += len(valid)
-                accepted[:, row, count : counts[row]] = ends.take(valid, axis=1)
-        batch *= 2
-    return accepted
+                ends[:, row, count : counts[row]] = shifts.take(valid, axis=1)
+        # Enough for the rest at the rate seen so far, and a quarter more.
+        proposed += len(limits)
+        batch = 5 * proposed * (size - min(counts)) // (4 * max(min(counts), 1)) + 16
+    ends *= scales[:, None]
+    ends += centre[..., None]
+    # Only rounding can have crossed the two limits.
+    np.maximum(ends[0], grid.floor, out=ends[0])
+    np.maximum(ends[1], ends[0], out=ends[1])
+    return ends
 
 
 def end_moments(grid: Grid, c: float, height_mean: float, height_variance: float) -> tuple[float, float]:

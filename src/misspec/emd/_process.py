@@ -22,7 +22,7 @@ from misspec.emd._shares import MOST_VARIANCE, Shares, splits
 MAX_C = 2.0**20
 MAX_PATHS = 10**7
 # Shares drawn at once: few enough to stay in the processor's cache.
-_BLOCK = 1 << 16
+_BLOCK = 1 << 15
 _PATHS_PER_POOLED_DRAW = 32
 # How much the sharing may add to the Monte Carlo variance of a mean over paths.
 _ADDED_VARIANCE = 0.02

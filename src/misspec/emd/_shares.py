@@ -35,7 +35,8 @@ class Shares:
         self.metric_variance = np.where(random, variance, 0.0)
         self._coins = self.metric_variance > MOST_VARIANCE
         self._betas = random & ~self._coins
-        self._shapes = np.ones((2, *variance.shape))
+        # Where no Beta is wanted, one is drawn all the same if another c wants it. These shapes cost least.
+        self._shapes = np.full((2, *variance.shape), 1e6)
         if self._betas.any():
             self._shapes[:, self._betas] = solve_shapes(ratio[self._betas.nonzero()[0], 0], variance[self._betas])
 
@@ -50,22 +51,26 @@ class Shares:
         )
 
     def draws(self, rows: NDArray[np.intp] | slice, size: int, stream: np.random.Generator) -> Iterator[Floats]:
-        """Endless blocks (rows, values of c, size), each of which overwrites the last."""
-        centre = self.centre[rows].reshape(-1, 1)
-        is_beta, is_coin = self._betas[rows].ravel(), self._coins[rows].ravel()
-        betas, coins, fixed = is_beta.nonzero()[0], is_coin.nonzero()[0], (~(is_beta | is_coin)).nonzero()[0]
-        alpha, beta = self._shapes[:, rows].reshape(2, -1)[:, betas]
+        """Endless blocks (rows, values of c, size), each of which overwrites the last.
+
+        All values of c use the same random numbers, which saves time, and keeps results smooth from one to the next.
+        """
+        centre, is_beta, is_coin = self.centre[rows, :1, None], self._betas[rows, :, None], self._coins[rows, :, None]
+        betas, coins = is_beta.any(axis=(1, 2)).nonzero()[0], is_coin.any(axis=(1, 2)).nonzero()[0]
+        alpha, beta = self._shapes[:, rows][:, betas]
         sampler = BetaSampler(alpha, beta, size) if len(betas) else None
-        shape = (-1, self.centre.shape[1], size)
-        while sampler and len(betas) == len(centre):
-            yield sampler.draw(stream).reshape(shape)
-        shares = np.empty((len(centre), size))
+        while sampler and is_beta.all():
+            yield sampler.draw(stream)
+        shares, tossed = np.empty((*is_beta.shape[:2], size)), np.zeros((len(centre), 1, size))
+        coin_rows, coin_columns, _ = is_coin.nonzero()
+        fixed_rows, fixed_columns, _ = (~(is_beta | is_coin)).nonzero()
         while True:
-            shares[fixed] = centre[fixed]
-            shares[coins] = stream.random((len(coins), size)) < centre[coins]
             if sampler:
                 shares[betas] = sampler.draw(stream)
-            yield shares.reshape(shape)
+            tossed[coins] = stream.random((len(coins), 1, size)) < centre[coins]
+            shares[coin_rows, coin_columns] = tossed[coin_rows, 0]
+            shares[fixed_rows, fixed_columns] = centre[fixed_rows, 0]
+            yield shares
 
 
 @cache
