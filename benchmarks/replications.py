@@ -1,4 +1,4 @@
-"""Real experiments that were repeated: each replication's held-out losses, and the scores of a method on them."""
+"""Real experiments that were repeated: each replication's held-out losses, fits and verdict."""
 
 import os
 import pickle

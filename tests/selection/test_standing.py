@@ -8,7 +8,7 @@ from scipy import integrate, stats
 
 import misspec
 from misspec import InputError, Losses, MisspecWarning, compare
-from misspec.selection.verdict import paired_tests, score
+from misspec.selection.verdict import paired_tests, pooled, score
 from misspec.selection.verdict._confidence import lags
 
 pytestmark = pytest.mark.filterwarnings("ignore::misspec.MisspecWarning")
@@ -142,15 +142,16 @@ def test_the_forecast_counts_groups_not_their_rows():
     a, b = Y[:20], Y[20:40] + 0.5
     expected = compare(plain(a=a, b=b)).forecast
     repeated = plain(a=a.repeat(5), b=b.repeat(5))
+    assert expected.loc["a", "b"] == pytest.approx(stats.t.cdf(stats.ttest_rel(b, a).statistic / 2.1, 2))
     np.testing.assert_allclose(compare(repeated, groups=np.arange(100) // 5).forecast, expected)
     np.testing.assert_allclose(compare(repeated, groups=np.arange(100) // 5, replications=[1] * 100).forecast, expected)
 
 
 def test_the_pooled_forecast_is_the_posterior_predictive_chance():
-    from misspec.selection.verdict._forecast import Scatter, pooled
-
-    z, scatter = np.array([2.0, -0.5, 1.2]), Scatter(2.0, 3)
-    prior = stats.invgamma(scatter.df / 2, scale=scatter.df * scatter.width**2 / 4)
+    t = np.array([4.0, -1.0, 2.4])
+    alone = stats.t.cdf(t / 2.1, 2)
+    assert pooled(t[:, None], np.ones(1)) == pytest.approx(alone)
+    z, prior = stats.t.ppf(alone, 10), stats.invgamma(5, scale=2.5)
     mean, variance = np.meshgrid(np.linspace(-40, 40, 1601), np.geomspace(0.02, 2000, 400))
     density = prior.pdf(variance) * np.prod([stats.norm.pdf(value, mean, np.sqrt(variance)) for value in z], axis=0)
     weights = density * variance
@@ -158,7 +159,8 @@ def test_the_pooled_forecast_is_the_posterior_predictive_chance():
         integrate.trapezoid(weights * stats.norm.cdf(mean / np.sqrt(variance))).sum()
         / integrate.trapezoid(weights).sum()
     )
-    assert pooled(z, np.ones(3), scatter) == pytest.approx(chance, abs=1e-3)
+    assert pooled(t, np.ones(3)) == pytest.approx(chance, abs=1e-3)
+    assert pooled(np.array([3.0, 4, 50]), np.ones(3)) > pooled(np.array([3.0, 4, 5]), np.ones(3)) - 0.01
 
 
 def test_replications_show_their_winners_and_move_the_forecast():

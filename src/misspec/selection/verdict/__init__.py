@@ -1,6 +1,8 @@
 """Which model is better on these data, would it win again, and can any be ruled out?"""
 
 from misspec.selection.verdict._compare import compare
+from misspec.selection.verdict._confidence import lags
+from misspec.selection.verdict._forecast import pooled
 from misspec.selection.verdict._printing import TITLES, Summary
 from misspec.selection.verdict._reasons import percent
 from misspec.selection.verdict._result import Comparison
@@ -21,8 +23,10 @@ __all__ = [
     "compare",
     "describe_ranges",
     "draw_risks",
+    "lags",
     "paired_tests",
     "percent",
+    "pooled",
     "scan",
     "score",
 ]

@@ -5,27 +5,22 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 from scipy import special
 
 from misspec._checks import Floats
 from misspec.selection.verdict._rule import PairedTests
 from misspec.selection.verdict._scoring import Scored
 
-
-@dataclass(frozen=True)
-class Scatter:
-    """How a lead's z varies between real repeats of an experiment, before any are seen.
-
-    Two repeats differ by ``width`` times Student's t with ``df`` degrees of freedom. Sampling error alone would give
-    √2 and a normal law. The long tails stand for experiments that differ in more than their noise.
-    """
-
-    width: float
-    df: float
-
-
-# `make bench-replications` fits the width again, also without the study that it scores.
-SCATTER = Scatter(width=1.95, df=2)
+# The paired t statistics of two real repeats differ by this width times Student's t with 2 degrees of freedom. Sampling
+# error alone would give √2 and a normal law; the long tails stand for repeats that differ in more than their noise.
+# `make bench-replications` fits the width, also without the study that it scores.
+WIDTH = 2.1
+_TAILS = 2
+# How many replications the usual scatter is worth, beside that of those at hand. The score hardly depends on it.
+_PRIOR_WEIGHT = 10
+# A lead that is the same on every row has an infinite t.
+_LARGEST_T = 1e3
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,41 +52,42 @@ class Replications:
         }
 
 
+@np.errstate(all="ignore")
 def forecast(scored: Scored, tests: PairedTests) -> Floats:
     """The chance that the row's model beats the column's."""
-    n_models = len(scored.names)
     if scored.replications is None:
-        with np.errstate(all="ignore"):
-            t = -tests.difference / tests.error
-            z = np.sign(t) / np.sqrt((1 - 1 / scored.n_units) / t**2 + 1 / scored.n_units)
-        return pooled(np.nan_to_num(z)[..., None], np.ones(1))
+        return pooled(-(tests.difference / tests.error)[..., None], np.ones(1))
 
     # A group that spans several replications counts once in each.
     rows = np.arange(scored.n_observations) if scored.groups is None else scored.groups
     unit, codes = pd.factorize(scored.replications * scored.n_units + rows)
     home = codes // scored.n_units
-    sizes = np.bincount(home).astype(np.float64)
-    chances = np.zeros((n_models, n_models))
-    for first, second in zip(*np.triu_indices(n_models, 1), strict=True):
+    sizes, share = np.bincount(home), np.bincount(unit) / np.bincount(scored.replications)[home]
+    chances = np.zeros((len(scored.names),) * 2)
+    for first, second in zip(*np.triu_indices(len(chances), 1), strict=True):
         leads = np.bincount(unit, scored.observed[second] - scored.observed[first])
-        leads /= np.abs(leads).max() or 1
-        length = np.sqrt(np.bincount(home, leads**2))
-        chances[first, second] = pooled(np.bincount(home, leads) / np.where(length > 0, length, 1), sizes) - 0.5
+        leads /= np.abs(leads).max()
+        totals = np.bincount(home, leads)
+        variance = np.bincount(home, (leads - totals[home] * share) ** 2) * sizes / (sizes - 1)
+        # A replication of one unit has no scatter of its own, and gives its sign alone.
+        t = np.where(sizes > 1, totals / np.sqrt(variance), np.sign(totals))
+        chances[first, second] = pooled(t, sizes) - 0.5
     return 0.5 + chances - chances.T
 
 
-def pooled(z: Floats, sizes: Floats, scatter: Scatter = SCATTER) -> Floats:
-    """The chance of a positive lead in one more experiment of the median size.
+def pooled(t: Floats, sizes: NDArray[Any], width: float = WIDTH) -> Floats:
+    """The chance of a positive lead in one more experiment, of the median size.
 
-    Along its last axis, ``z`` holds each replication's total lead over the root of its sum of squares, which no unit
-    and no shared term can change. They are taken as normal about one mean, with a variance that ``scatter`` suggests
-    and the replications correct. The chance is that of the predictive t distribution.
+    Along its last axis, ``t`` holds each replication's paired t statistic, which no unit and no shared term can change.
+    Each gives a chance by itself, and that a score. The scores are taken as normal about one mean, with an unknown
+    variance, and the result is their posterior predictive chance of being positive. One replication keeps its chance.
     """
     weights = sizes / np.median(sizes)
-    z = z / np.sqrt(weights)
-    mean = z @ weights / weights.sum()
-    df = scatter.df + len(sizes) - 1
-    variance = (scatter.df * scatter.width**2 / 2 + (z - mean[..., None]) ** 2 @ weights) / df
+    size = np.minimum(np.abs(np.nan_to_num(t)), _LARGEST_T) / np.sqrt(weights)
+    scores = -np.sign(np.nan_to_num(t)) * special.stdtrit(_PRIOR_WEIGHT, special.stdtr(_TAILS, -size / width))
+    mean = scores @ weights / weights.sum()
+    df = _PRIOR_WEIGHT + len(sizes) - 1
+    variance = (_PRIOR_WEIGHT / 2 + (scores - mean[..., None]) ** 2 @ weights) / df
     return np.asarray(special.stdtr(df, mean / np.sqrt(variance * (1 + 1 / weights.sum()))))
 
 

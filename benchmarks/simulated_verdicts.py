@@ -1,0 +1,94 @@
+"""How often the standing finds a worse model, and how often it wrongs a best one, where the truth is known."""
+
+import numpy as np
+from harness import figure
+from scipy import optimize, stats
+
+import misspec
+from misspec import curves
+from misspec.selection.verdict import lags, paired_tests, score
+
+POLYNOMIALS = {
+    "line": curves.Curve("a + b*x", y="y", start={"a": 0, "b": 1}),
+    "parabola": curves.Curve("a + b*x + c*x^2", y="y", start={"a": 0, "b": 1, "c": 0}),
+}
+GROUPS = np.arange(120) // 10
+# In each, all models have the same expected loss.
+TIES = {
+    "2 models, 100 rows": (lambda rng: rng.normal(size=(2, 100)), None),
+    "10 models, 100 rows": (lambda rng: rng.normal(size=(10, 100)), None),
+    "4 models, 10 rows": (lambda rng: rng.normal(size=(4, 10)), None),
+    "4 models, 50 rows, Student's t with 2 degrees": (lambda rng: rng.standard_t(2, size=(4, 50)), None),
+    "4 models, 12 groups of 10": (lambda rng: rng.normal(size=(4, 12))[:, GROUPS] + rng.normal(size=(4, 120)), GROUPS),
+    **{
+        f"2 models, {n} rows, {name} differences": (lambda rng, n=n, draw=draw: [np.zeros(n), draw(rng, n)], None)
+        for name, draw in (
+            ("χ²(1)", lambda rng, n: rng.chisquare(1, n) - 1),
+            ("log-normal", lambda rng, n: rng.lognormal(size=n) - np.exp(0.5)),
+        )
+        for n in (10, 50, 500)
+    },
+}
+
+
+def bend_for(n: int, chance: float) -> float:
+    """The size of the square term, in standard errors, that the F test finds with this chance."""
+    cut = stats.f.isf(0.05, 1, n - 3)
+    return optimize.brentq(lambda size: stats.ncf.sf(cut, 1, n - 3, size**2) - chance, 0.1, 20)
+
+
+def line_or_parabola(n: int, bend: float, trials: int, rng: np.random.Generator) -> np.ndarray:
+    """The shares of trials in which the line is out, the F test is significant, and the parabola is out."""
+    x = np.linspace(-1, 1, n)
+    square = (x**2 - np.mean(x**2)) / np.std(x**2) / np.sqrt(n)
+    found = []
+    for _ in range(trials):
+        fits = curves.fit(POLYNOMIALS, {"x": x, "y": x + bend * square + rng.normal(size=n)}, restarts=0, rng=rng)
+        left = fits.compare(n_paths=256, rng=rng).contenders
+        gain = fits.models["parabola"].log_likelihood - fits.models["line"].log_likelihood
+        found.append(
+            ["line" not in left, stats.f.sf(np.expm1(2 * gain / n) * (n - 3), 1, n - 3) < 0.05, "parabola" not in left]
+        )
+    return 100 * np.mean(found, axis=0)
+
+
+def power(trials: int) -> None:
+    print(f"Marked behind or rejected, in {trials} trials")
+    rng, marked = np.random.default_rng(0), []
+    for _ in range(trials):
+        training, test = rng.gamma(2, size=(2, 1000))
+        models = {
+            "gamma": stats.gamma(*stats.gamma.fit(training, floc=0)),
+            "normal": stats.norm(*stats.norm.fit(training)),
+        }
+        marked.append("normal" not in misspec.compare(models, test, n_paths=16, rng=rng).contenders)
+    figure("The normal law on 1,000 values of gamma(2)", 100 * np.mean(marked), "%", at_least=95)
+    for n, wanted in ((14, 70), (150, 85)):
+        for what, bend, target in (
+            ("a bend that the F test nearly always finds", bend_for(n, 0.95), {"at_least": wanted}),
+            ("a bend that the F test finds half the time", bend_for(n, 0.5), {}),
+            ("a bend of one standard error", 1.0, {}),
+            ("no bend", 0.0, {"at_most": 5}),
+        ):
+            line, by_f_test, parabola = line_or_parabola(n, bend, trials, rng)
+            figure(f"A line on {n} rows with {what}", line, "%", **target)
+            figure("  by the F test", by_f_test, "%")
+            figure("  the parabola", parabola, "%")
+
+
+def error_rates(trials: int) -> None:
+    print(f"Any of several equally good models is marked behind, in {trials:,} trials")
+    rng = np.random.default_rng(0)
+    for name, (draw, groups) in TIES.items():
+        marked = []
+        for _ in range(trials):
+            losses = draw(rng)
+            scored = score(
+                {str(i): misspec.Losses(row) for i, row in enumerate(losses)}, None, groups, "cell-mean", 0, failures={}
+            )
+            by_t_test = stats.ttest_rel(losses[0], losses[1]).pvalue < 0.05
+            marked.append([lags(scored, paired_tests(scored), 0.05).p_value.min() < 0.05, by_t_test])
+        ours, theirs = 100 * np.mean(marked, axis=0)
+        figure(name, ours, "%", at_most=5)
+        if len(losses) == 2:
+            figure("  by the paired t test", theirs, "%")
