@@ -15,7 +15,7 @@ from harness import figure, seconds
 from torch import nn
 
 from misspec.nn import fit, loss, predict, stochastic
-from misspec.nn._resnet import ResNet20
+from misspec.nn.presets import ResNet20
 
 DEVICE = torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
 BATCH, DRAWS, N_DATA = 128, 5, 60_000

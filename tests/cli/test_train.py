@@ -14,7 +14,7 @@ from scipy import stats
 
 from misspec import InputError, data
 from misspec.nn import Recipe, Run, _checkpoint, _saving, train
-from misspec.nn._run import compare_runs
+from misspec.nn.runs import compare_runs
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 QUICK = ["--hidden", "8", "--epochs", "3", "--test-samples", "10"]

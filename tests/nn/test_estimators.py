@@ -6,7 +6,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 import misspec
 from misspec import InputError
 from misspec.nn import StochasticClassifier, StochasticRegressor
-from misspec.nn._tuning import search_kl_weight
+from misspec.nn.presets import search_kl_weight
 
 QUICK = {"hidden": (), "samples": 2, "kl_weight": 0.1, "epochs": 12, "batch_size": 512, "learning_rate": 0.2}
 

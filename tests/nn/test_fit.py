@@ -55,7 +55,7 @@ def test_vi_finds_the_exact_posterior_of_linear_regression(estimator):
 @pytest.mark.parametrize("posterior", ["mean-field", "matrix-normal"])
 @pytest.mark.parametrize("objective", ["vi", "ml"])
 def test_fit_takes_the_steps_of_a_loop_over_the_public_loss(mlp, blobs, objective, posterior, reduction, monkeypatch):
-    monkeypatch.setattr("misspec.nn._trainer.torch_generator", lambda *_: torch.Generator().manual_seed(5))
+    monkeypatch.setattr("misspec.nn.training._steps.torch_generator", lambda *_: torch.Generator().manual_seed(5))
     options = {"posterior": posterior, "prior_std": 0.5, "prior_mean": "weights", "init_std": 0.3}
     ours, theirs = (stochastic(mlp().double(), **options) for _ in range(2))
     settings = {"objective": objective, "kl_weight": 0.3}
@@ -115,12 +115,21 @@ def test_a_checkpoint_of_another_run_is_refused_and_kept(mlp, blobs, tmp_path):
         (stochastic(mlp()), blobs, {"objective": "vi"}, r"another objective \('ml', not 'vi'\)"),
         (stochastic(mlp(), prior_std=2), blobs, {}, "another prior_std"),
         (stochastic(mlp()), (blobs[0] + 1, blobs[1]), {}, "other data"),
+        (stochastic(mlp()), blobs, {"class_weights": [1, 2, 1]}, "another class_weights"),
         (stochastic(mlp(outputs=4)), blobs, {}, "another architecture"),
         (stochastic(mlp()), blobs, {"epochs": 1}, "already at epoch 2"),
     ]:
         with pytest.raises(InputError, match=message):
             fit(model, data, checkpoint=path, **options)
     assert path.read_bytes() == stored
+
+
+def test_a_checkpoint_knows_every_row_of_its_data(mlp, tmp_path):
+    x, y = np.zeros((200, 4)), np.arange(200) % 3
+    fit(stochastic(mlp()), (x, y), epochs=1, checkpoint=tmp_path / "c")
+    x[101, 2] = 1
+    with pytest.raises(InputError, match="other data"):
+        fit(stochastic(mlp()), (x, y), epochs=2, checkpoint=tmp_path / "c")
 
 
 def test_a_checkpoint_of_format_1_resumes(tmp_path):
@@ -244,6 +253,12 @@ if __name__ == "__main__":
     model, history = trained()
     assert torch.distributed.get_backend() == "gloo" and torch.distributed.get_world_size() == 2
     torch.save((model.state_dict(), history["loss"].tolist()), f"{sys.argv[1]}/{torch.distributed.get_rank()}.pt")
+    normed = stochastic(torch.nn.Sequential(torch.nn.Linear(3, 2), torch.nn.BatchNorm1d(2)))
+    x = np.random.default_rng(0).normal(size=(16, 3))
+    scores = fit(normed, (x, x[:, 0] > 0), validation=(x, x[:, 1] > 0), epochs=2, batch_size=8, patience=1)
+    alone = normed.loss((x, x[:, 0] > 0)).tolist()
+    shared = normed.state_dict(), scores.values.tolist(), alone
+    torch.save(shared, f"{sys.argv[1]}/normed{torch.distributed.get_rank()}.pt")
     torch.distributed.destroy_process_group()
 """
 
@@ -255,6 +270,7 @@ def test_two_gloo_processes_train_as_one(tmp_path):
     command = [sys.executable, *launch, tmp_path / "script.py", tmp_path]
     done = subprocess.run(command, capture_output=True, text=True, env=os.environ | {"CUDA_VISIBLE_DEVICES": ""})
     assert done.returncode == 0, done.stderr
+    torch.testing.assert_close(*(torch.load(tmp_path / f"normed{rank}.pt") for rank in range(2)), rtol=0, atol=0)
     namespace = {"__name__": "alone"}
     exec(SCRIPT, namespace)
     model, history = namespace["trained"]()

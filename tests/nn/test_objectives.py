@@ -68,7 +68,7 @@ def test_a_column_and_a_vector_never_broadcast():
         (lambda: likelihood()(torch.zeros(1, 2, 3), torch.tensor([0, 3])), "row 1 is 3, .* 0 to 2"),
         (lambda: likelihood()(torch.zeros(1, 2, 3), torch.tensor([0.5, 1])), "row 0 is 0.5.*gaussian"),
         (lambda: likelihood()(torch.zeros(1, 2, 3), torch.tensor([0, math.nan])), "row 1 is nan"),
-        (lambda: likelihood()(torch.zeros(1, 2, 1), torch.tensor([0, 0])), "two or more classes"),
+        (lambda: likelihood()(torch.zeros(1, 2, 1), torch.tensor([0, 2])), "row 1 is 2, .* 2 classes"),
         (lambda: likelihood()((torch.zeros(1, 2, 3),), torch.tensor([0, 0])), "returns a tuple"),
         (lambda: likelihood("heteroscedastic")(torch.zeros(1, 2, 1), torch.zeros(2)), "two outputs for each"),
     ],

@@ -12,7 +12,7 @@ from torch.utils.data import DataLoader, TensorDataset
 import misspec
 from misspec import InputError
 from misspec.diagnostics import summarize
-from misspec.nn import _predict, fit, load, predict, save, stochastic
+from misspec.nn import fit, load, predict, save, stochastic
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 
@@ -22,7 +22,7 @@ def drawing(monkeypatch):
     """A model whose draws give these outputs, (draws, examples, ...)."""
 
     def model(outputs, **options):
-        monkeypatch.setattr("misspec.nn._draws.Draws.__call__", lambda *_: torch.tensor(outputs))
+        monkeypatch.setattr("misspec.nn.prediction._chunks._Mixture.__call__", lambda *_: torch.tensor(outputs))
         return stochastic(nn.Linear(1, 1), **options)
 
     return model
@@ -69,7 +69,7 @@ def test_the_monte_carlo_error_is_the_spread_over_seeds():
     "first", [nn.Identity(), nn.Sequential(nn.Unflatten(1, (4, 1)), nn.Conv1d(4, 4, 1), nn.Flatten())]
 )
 def test_held_draws_make_predictions_independent_of_the_chunks(mlp, blobs, first, weights_at_once, monkeypatch):
-    monkeypatch.setattr(_predict, "_WEIGHTS_AT_ONCE", weights_at_once)
+    monkeypatch.setattr("misspec.nn.prediction._chunks._WEIGHTS_AT_ONCE", weights_at_once)
     model, x = stochastic(nn.Sequential(first, mlp()).double(), init_std=0.5), blobs[0]
     whole = predict(model, x, samples=5, held=True, rng=1)
     parts = predict(model, DataLoader(TensorDataset(torch.tensor(x[::-1].copy())), 32), samples=5, held=True, rng=1)

@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from misspec.nn._resnet import ResNet20, augment, learning_rate_factor
+from misspec.nn.presets import ResNet20, augment, learning_rate_factor
 
 
 def test_it_has_the_published_number_of_weights():

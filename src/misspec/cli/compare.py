@@ -145,7 +145,7 @@ def command(
             raise InputError(f"{source}: there is no such file or folder. Check the path.")
     if all(source.is_dir() for source in sources):
         allow("run folders", "data")
-        from misspec.nn._run import compare_runs
+        from misspec.nn.runs import compare_runs
 
         results = {"verdict": compare_runs(sources, data=data, rng=seed, **rule)}
     elif all(map(is_posterior_file, sources)):

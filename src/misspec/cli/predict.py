@@ -32,8 +32,7 @@ def command(
 ) -> None:
     """Predict with a trained network: probabilities or intervals, and both kinds of uncertainty, as CSV."""
     from misspec import nn
-    from misspec.nn._run import described
-    from misspec.nn._tables import predict_file
+    from misspec.nn.runs import described, predict_file
 
     if out is not None and out.exists() and Path(data).exists() and out.samefile(data):
         raise InputError(f"--out {out} would replace the data. Choose another file.")

@@ -78,7 +78,7 @@ def command(
     """Train a stochastic network and score it on test data. The same command again resumes it."""
     from misspec import data as datasets
     from misspec import nn
-    from misspec.nn._fit import default_accelerator
+    from misspec.nn.training import default_accelerator
 
     settings = {
         "architecture": architecture,

@@ -9,17 +9,12 @@ from misspec._lazy import lazy_members
 require("torch", "torch", "accelerate", "safetensors", "sklearn")
 
 if TYPE_CHECKING:
-    from misspec.nn._convert import stochastic
-    from misspec.nn._estimators import StochasticClassifier, StochasticRegressor
-    from misspec.nn._fit import fit
-    from misspec.nn._model import StochasticModule, Weights
-    from misspec.nn._objectives import loss
-    from misspec.nn._predict import Classification, Regression, predict
-    from misspec.nn._recipe import Recipe
-    from misspec.nn._run import Run
-    from misspec.nn._saving import load, save
-    from misspec.nn._train import train
-    from misspec.nn._trainer import DivergenceError
+    from misspec.nn.estimators import StochasticClassifier, StochasticRegressor
+    from misspec.nn.likelihoods import loss
+    from misspec.nn.model import StochasticModule, Weights, load, save, stochastic
+    from misspec.nn.prediction import Classification, Regression, predict
+    from misspec.nn.runs import Recipe, Run, train
+    from misspec.nn.training import DivergenceError, fit
 
 __all__ = [
     "Classification",
@@ -42,15 +37,10 @@ __all__ = [
 
 __getattr__, __dir__ = lazy_members(
     __name__,
-    _convert=["stochastic"],
-    _estimators=["StochasticClassifier", "StochasticRegressor"],
-    _fit=["fit"],
-    _model=["StochasticModule", "Weights"],
-    _objectives=["loss"],
-    _predict=["Classification", "Regression", "predict"],
-    _recipe=["Recipe"],
-    _run=["Run"],
-    _saving=["load", "save"],
-    _train=["train"],
-    _trainer=["DivergenceError"],
+    estimators=["StochasticClassifier", "StochasticRegressor"],
+    likelihoods=["loss"],
+    model=["StochasticModule", "Weights", "load", "save", "stochastic"],
+    prediction=["Classification", "Regression", "predict"],
+    runs=["Recipe", "Run", "train"],
+    training=["DivergenceError", "fit"],
 )

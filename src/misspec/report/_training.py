@@ -4,8 +4,7 @@ from collections.abc import Mapping
 
 import pandas as pd
 
-from misspec.nn._run import Run, described
-from misspec.nn._tables import Predictions
+from misspec.nn.runs import Predictions, Run, described
 from misspec.plot._training import history
 from misspec.report._page import Page, Picture, Section
 

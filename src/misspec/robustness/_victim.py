@@ -48,6 +48,8 @@ class Victim:
         self.weight = next((weight for weight in module.parameters() if weight.is_floating_point()), None)
         self.device = self.home if self.weight is None else self.weight.device
         forward = module.forward if module is classifier else classifier
+        # A stochastic network knows how its outputs are read: one logit, a last softmax, or Hugging Face's logits.
+        self._read = getattr(getattr(classifier, "likelihood", None), "log_probabilities", lambda logits: logits)
         self.takes_samples = "samples" in inspect.signature(forward).parameters
 
     @contextmanager
@@ -93,6 +95,7 @@ class Victim:
         draws: list[Tensor] = []
         while (missing := samples - sum(map(len, draws))) > 0:
             logits = self.classifier(images, samples=missing) if self.takes_samples else self.classifier(images)
+            logits = self._read(logits)
             _check_logits(logits, truth)
             draws.append(logits.reshape(-1, *logits.shape[-2:]))
         joined = torch.cat(draws)

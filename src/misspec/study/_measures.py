@@ -18,8 +18,7 @@ from misspec._files import PathLike
 from misspec._progress import progress
 from misspec.data import Dataset, Split
 from misspec.nn import Classification, Run
-from misspec.nn._batches import Batches
-from misspec.nn._predict import output_chunks
+from misspec.nn.prediction import Batches, output_chunks
 
 EPSILONS = (0.0, 0.01, 0.025, 0.05, 0.1, 0.15, 0.2, 0.25)
 _PURPOSES = ("scores", "networks", "simulation", "examples", "attack", "corruptions", "unfamiliar")

@@ -15,7 +15,7 @@ from misspec._errors import MisspecWarning, warn
 from misspec._files import PathLike
 from misspec._jobs import run_jobs
 from misspec.data import Dataset
-from misspec.nn._train import _check as check_trainable
+from misspec.nn.runs import check_trainable
 from misspec.study import _folder
 from misspec.study._measures import Examiner, Options, open_run
 from misspec.study._plan import Setting, Source, names, read_plan

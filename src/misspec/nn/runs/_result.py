@@ -1,0 +1,239 @@
+"""A finished training run: a network with its preprocessing, its history and its scores."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict, dataclass
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from misspec import data as datasets
+from misspec._checks import Floats, Seed
+from misspec._errors import InputError
+from misspec._files import PathLike, validated
+from misspec._store import holds_model
+from misspec.diagnostics import classification_scores, regression_scores
+from misspec.nn.likelihoods import Categorical, Numeric
+from misspec.nn.model import StochasticModule, read_model
+from misspec.nn.prediction import (
+    Batches,
+    Classification,
+    Examples,
+    Regression,
+    output_chunks,
+    pair,
+    pointwise_loss,
+    positions,
+    predict,
+    simulated,
+)
+from misspec.nn.presets import Scaling, build
+from misspec.nn.runs._recipe import Recipe
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from misspec.data import Dataset
+
+CHECKPOINTS = "checkpoints"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Run:
+    """What `train` made. It takes raw inputs, as `misspec.data.load` gives them, and is a candidate on ``(x, y)``.
+
+    Attributes
+    ----------
+    model
+        The network, which reads what `inputs` returns.
+    recipe
+        The settings, as they were given.
+    kl_weight
+        The λ that was used.
+    search
+        The validation NLL of each λ that was tried; empty if λ was given.
+    history
+        As `fit` returns it. For regression its figures are those of the standardised target.
+    scores
+        On the test split: the fields of `misspec.diagnostics.ClassificationScores` or
+        `RegressionScores`.
+    data
+        Of the data set: its ``name``, ``layout``, ``recipe``, and the ``sizes`` and ``digests`` of its splits.
+    """
+
+    folder: Path
+    model: StochasticModule
+    recipe: Recipe
+    kl_weight: float
+    search: Mapping[float, float]
+    history: "pd.DataFrame"
+    scores: Mapping[str, float]
+    data: Mapping[str, Any]
+    warnings: tuple[str, ...]
+    _input_scaling: Scaling | None
+    _target_scaling: Scaling | None
+
+    @classmethod
+    def load(cls, folder: PathLike) -> Self:
+        """Open a run on the CPU; ``run.model.to(device)`` moves it. No code from the folder is run."""
+        import pandas as pd
+
+        folder = Path(folder)
+        if not holds_model(folder) and (folder / CHECKPOINTS).is_dir():
+            raise InputError(f"{folder} holds an unfinished run. Repeat the command that began it, and it will resume.")
+        model, fields = read_model(folder, partial(_stored_network, folder))
+        model._reads_pixels = fields["network"]["pixels"]
+        return cls(
+            folder,
+            model,
+            validated(Recipe, fields["recipe"], folder),
+            fields["kl_weight"],
+            {row["kl_weight"]: row["validation_nll"] for row in fields["search"]},
+            pd.DataFrame(fields["history"]).set_index("epoch"),
+            {name: np.inf if value is None else value for name, value in fields["scores"].items()},
+            fields["data"],
+            tuple(fields["warnings"]),
+            Scaling.from_record(fields["input_scaling"]),
+            Scaling.from_record(fields["target_scaling"]),
+        )
+
+    @property
+    def classes(self) -> tuple[str, ...] | None:
+        """The class names, in the order of the probabilities; None for regression."""
+        names = self.data["layout"]["classes"]
+        return None if names is None else tuple(names)
+
+    def dataset(self) -> "Dataset":
+        """Read the run's own data again from where they were, and check that the test split is the same."""
+        dataset: Dataset = datasets.load(**self.data["recipe"])
+        if dataset.test.digest() != self.data["digests"]["test"]:
+            raise InputError(
+                f"{self.data['recipe']['source']} has changed since {self.folder} was trained on it, so its test "
+                "split may hold training examples. Give other data explicitly."
+            )
+        return dataset
+
+    def inputs(self, x: Any) -> Tensor:
+        """What ``model`` reads: pixels in [0, 1] in the layout of ``x``, DINOv2 features, or standardised columns."""
+        return Examples.of(self._prepared(x), None, "x").for_model(self.model)[0][0]
+
+    def predict(
+        self, x: Any, *, samples: int = 100, level: float = 0.95, held: bool = False, rng: Seed = None
+    ) -> Classification | Regression:
+        """As `misspec.nn.predict`, in the target's own units."""
+        prediction = predict(self.model, self._prepared(x), samples=samples, level=level, held=held, rng=rng)
+        if self._target_scaling is not None and isinstance(prediction, Regression):
+            return self._target_scaling.restored_prediction(prediction)
+        return prediction
+
+    def chunks(
+        self, x: Any, *, samples: int = 100, held: bool = False, rng: Seed = None
+    ) -> Iterator[tuple[slice, Floats]]:
+        """A classifier's log probabilities under each draw, as (draws, rows, classes), a few rows at a time."""
+        if not isinstance(likelihood := self.model.likelihood, Categorical):
+            raise InputError(f"{self.folder} is a regression, and has no class probabilities.")
+        start, batches = 0, Batches(self._prepared(x), "x", labelled=False)
+        for outputs, _ in output_chunks(self.model, batches, samples=samples, held=held, rng=rng):
+            yield slice(start, start + outputs.shape[1]), likelihood.log_probabilities(outputs).contiguous().numpy()
+            start += outputs.shape[1]
+
+    def score(self, x: Any, y: Any, *, samples: int = 100, level: float = 0.95, rng: Seed = None) -> dict[str, float]:
+        """The figures of ``scores`` on other data. Labels are positions in ``classes``, or the names themselves."""
+        scaling, likelihood = self._target_scaling, self.model.likelihood
+        if scaling is None or not isinstance(likelihood, Numeric):
+            prediction = self.predict(x, samples=samples, rng=rng)
+            assert isinstance(prediction, Classification)
+            return asdict(classification_scores(prediction, self._targets(y)))
+        sums, batches = np.zeros(3), Batches((self._prepared(x), self._targets(y)), "data", labelled=True)
+        for outputs, targets in output_chunks(self.model, batches, samples=samples, rng=rng):
+            means, stds = (part.detach().numpy() for part in torch.broadcast_tensors(*likelihood.moments(outputs)))
+            unit = scaling.std.reshape(-1)
+            part = regression_scores(
+                means * unit, stds * unit, targets.numpy().reshape(-1, unit.size) * unit, level=level
+            )
+            sums += len(targets) / len(y) * np.array([part.rmse**2, part.nll, part.coverage])
+        return {"rmse": float(np.sqrt(sums[0])), "nll": float(sums[1]), "coverage": float(sums[2])}
+
+    def loss(self, data: tuple[Any, Any]) -> Floats:
+        """−ln p(y | x) for each example in nats, under the mixture of 100 draws that never change."""
+        x, y = pair(data)
+        losses = pointwise_loss(self.model, (self._prepared(x), self._targets(y)))
+        return losses if self._target_scaling is None else losses + self._target_scaling.log_scale
+
+    def simulate(self, data: tuple[Any, Any], *, rng: Seed) -> tuple[Any, NDArray[Any]]:
+        """The same inputs, with targets drawn from the mixture that `loss` scores."""
+        x, _ = pair(data)
+        y = simulated(self.model, (self._prepared(x), None), rng)[1]
+        return x, y if self._target_scaling is None else self._target_scaling.restored(y)
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "run": self.folder,
+            "data": self.data["name"],
+            "recipe": self.recipe.model_dump(),
+            "kl_weight": self.kl_weight,
+            "search": [{"kl_weight": weight, "validation_nll": nll} for weight, nll in self.search.items()],
+            "epochs": len(self.history),
+            "classes": self.classes,
+            "scores": dict(self.scores),
+            "warnings": self.warnings,
+        }
+
+    def __str__(self) -> str:
+        recipe, sizes = self.recipe, self.data["sizes"]
+        tried = ", ".join(f"{weight:g}: {nll:.4g}" for weight, nll in self.search.items())
+        lines = [
+            f"{self.folder}: {recipe.architecture} with a {recipe.posterior} posterior, objective {recipe.objective}, "
+            f"{len(self.history)} epochs on {sizes['train']:,} examples of {self.data['name']}.",
+            f"λ = {self.kl_weight:g}, "
+            + (f"chosen on {sizes['validation']:,} validation examples by NLL ({tried})." if tried else "as given."),
+        ]
+        if self.scores:
+            lines.append(f"On {sizes['test']:,} test examples: {described(self.scores)}.")
+        return "\n".join(lines)
+
+    def __repr__(self) -> str:
+        return f"Run({str(self.folder)!r})"
+
+    def _prepared(self, x: Any) -> NDArray[Any]:
+        return prepared(x, self.recipe, tuple(self.data["layout"]["input_shape"]), self._input_scaling)
+
+    def _targets(self, y: Any) -> NDArray[Any]:
+        if self._target_scaling is not None:
+            return self._target_scaling.standardised(y, "y")
+        labels = np.asarray(y)
+        return labels if labels.dtype.kind in "biuf" else positions(labels, self.classes or ())
+
+
+def prepared(x: Any, recipe: Recipe, shape: tuple[int, ...], scaling: Scaling | None) -> NDArray[Any]:
+    """Images stay 8-bit, since a batch at a time is converted."""
+    if scaling is not None:
+        return scaling.standardised(x, "x").astype(np.float32)
+    images = np.asarray(x)
+    if images.dtype != np.uint8 or images.shape[1:] != shape:
+        raise InputError(
+            f"x is {images.dtype} of shape {images.shape}, but this run takes uint8 images of shape {('N', *shape)}. "
+            "misspec.data.load(path, like=run.data['layout']) reads them in that form."
+        )
+    if recipe.architecture != "dinov2":
+        return images
+    from misspec.data.datasets._features import image_features
+
+    return image_features(images, model=recipe.backbone)
+
+
+def described(scores: Mapping[str, float], level: float = 0.95) -> str:
+    if "accuracy" in scores:
+        return f"accuracy {scores['accuracy']:.2%}, NLL {scores['nll']:.4g}, ECE {scores['ece']:.3f}"
+    covered = f"{scores['coverage']:.1%} inside their {100 * level:g}% intervals"
+    return f"RMSE {scores['rmse']:.4g}, NLL {scores['nll']:.4g}, {covered}"
+
+
+def _stored_network(folder: Path, fields: Mapping[str, Any]) -> torch.nn.Module:
+    if "network" not in fields:
+        raise InputError(f"{folder} holds the weights of your own network, but not its code: use load(folder, module).")
+    return build(fields["network"], 0)

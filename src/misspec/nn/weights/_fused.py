@@ -1,0 +1,202 @@
+"""The formulas of a training step, each also with a backward pass written by hand.
+
+On a CPU, a step is bound by passes over the weights and by the number of operations as much as by its matrix products.
+The hand-written forms need about half of both. Compilers, function transforms, second derivatives, low precision and
+other devices get the plain formulas, which are also what the tests hold the others against.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.autograd import forward_ad
+from torch.nn import functional
+
+
+def is_eager(like: Tensor) -> bool:
+    """Whether tensors such as this are ordinary numbers in the CPU's memory."""
+    if torch.compiler.is_compiling():
+        return False
+    transformed = torch._C._are_functorch_transforms_active() or forward_ad._current_level >= 0
+    return like.is_cpu and not (transformed or torch.jit.is_tracing())  # type: ignore[attr-defined]
+
+
+def precise(values: Tensor) -> Tensor:
+    """A sum over a million weights overflows float16, and has three digits in bfloat16."""
+    return values if values.dtype in (torch.float32, torch.float64) else values.float()
+
+
+def fuses(like: Tensor) -> bool:
+    full = like.dtype in (torch.float32, torch.float64)
+    return full and is_eager(like) and torch.is_grad_enabled() and not torch.is_autocast_enabled("cpu")
+
+
+def deviation(variance: Tensor) -> Tensor:
+    # Without a bias, a row of zeros has no variance, and the square root no gradient.
+    return variance.clamp_min(torch.finfo(variance.dtype).tiny).sqrt()
+
+
+def scattered(mean: Tensor, log_std: Tensor, noise: Tensor) -> Tensor:
+    """mean + exp(log_std) × noise, for noise with one more leading dimension."""
+    weights: Tensor = (_Scattered.apply if fuses(mean) else _scattered)(mean, log_std, noise)
+    return weights
+
+
+def local_outputs(
+    inputs: Tensor, noise: Tensor, weight: Tensor, bias: Tensor | None, log_std: Tensor, bias_log_std: Tensor | None
+) -> Tensor:
+    """The outputs of a mean-field linear layer, for ``inputs`` (rows, in) and ``noise`` (copies, rows, out)."""
+    outputs: Tensor = _Local.apply(inputs, noise, weight, bias, log_std, bias_log_std)
+    return outputs
+
+
+def batched_linear(inputs: Tensor, weights: Tensor, biases: Tensor | None) -> Tensor:
+    """``inputs`` (draws, rows, in) through ``weights`` (draws, out, in)."""
+    outputs: Tensor = (_BatchedLinear.apply if fuses(inputs) else _batched_linear)(inputs, weights, biases)
+    return outputs
+
+
+def summed_kl(offsets: Sequence[Tensor], log_stds: Sequence[Tensor], prior_stds: Sequence[Tensor]) -> Tensor:
+    """Σ KL[N(offset, exp(2 log_std)) ‖ N(0, prior_std²)], over all weights of all tensors."""
+    kl: Tensor = (_SummedKL.apply if fuses(offsets[0]) else _summed_kl)(prior_stds, *offsets, *log_stds)
+    return kl
+
+
+def _scattered(mean: Tensor, log_std: Tensor, noise: Tensor) -> Tensor:
+    return torch.addcmul(mean, log_std.exp(), noise)
+
+
+def _local(
+    inputs: Tensor, noise: Tensor, weight: Tensor, bias: Tensor | None, log_std: Tensor, bias_log_std: Tensor | None
+) -> Tensor:
+    floor = None if bias_log_std is None else (2 * bias_log_std).exp()
+    variance = functional.linear(inputs * inputs, (2 * log_std).exp(), floor)
+    return functional.linear(inputs, weight, bias) + deviation(variance) * noise
+
+
+def _batched_linear(inputs: Tensor, weights: Tensor, biases: Tensor | None) -> Tensor:
+    return torch.bmm(inputs, weights.mT) if biases is None else torch.baddbmm(biases, inputs, weights.mT)
+
+
+def _summed_kl(prior_stds: Sequence[Tensor], *tensors: Tensor) -> Tensor:
+    terms = [
+        ((2 * log_std).exp().sum() + offset.square().sum()) / (2 * prior_std**2)
+        + (offset.numel() * (prior_std.log() - 0.5) - log_std.sum())
+        for prior_std, offset, log_std in zip(prior_stds, tensors, tensors[len(prior_stds) :], strict=False)
+    ]
+    return torch.stack(terms).sum()
+
+
+class _Scattered(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, mean: Tensor, log_std: Tensor, noise: Tensor) -> Tensor:
+        std = log_std.exp()
+        ctx.save_for_backward(mean, log_std, noise, std)
+        return torch.addcmul(mean, std, noise)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        *given, std = ctx.saved_tensors
+        if torch.is_grad_enabled():
+            return _by_autograd(_scattered, given, grad)
+        return _over_draws(grad), _over_draws(grad * given[2]).mul_(std), None
+
+
+class _Local(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, *given: Any) -> Tensor:
+        inputs, noise, weight, bias, log_std, bias_log_std = given
+        squares, variances = inputs * inputs, _exp_twice(log_std)
+        floor = None if bias_log_std is None else _exp_twice(bias_log_std)
+        std = functional.linear(squares, variances, floor).clamp_min_(torch.finfo(inputs.dtype).tiny).sqrt_()
+        ctx.save_for_backward(*given, squares, variances, floor, std)
+        return torch.addcmul(functional.linear(inputs, weight, bias), std, noise)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        *given, squares, variances, floor, std = ctx.saved_tensors
+        if torch.is_grad_enabled():
+            return _by_autograd(_local, given, grad)
+        inputs, noise, weight = given[:3]
+        wanted = ctx.needs_input_grad
+        # `spread` is twice the gradient of the variance: the 2 is that of both x² and exp(2 log_std).
+        centre, spread = _over_draws(grad), _over_draws(grad * noise).div_(std)
+        return (
+            (centre @ weight).addcmul_(spread @ variances, inputs) if wanted[0] else None,
+            None,
+            centre.T @ inputs if wanted[2] else None,
+            centre.sum(0) if wanted[3] else None,
+            (spread.T @ squares).mul_(variances) if wanted[4] else None,
+            spread.sum(0).mul_(floor) if wanted[5] else None,
+        )
+
+
+class _BatchedLinear(torch.autograd.Function):
+    """Autograd would give the weights' gradient transposed, which slows every pass over it."""
+
+    @staticmethod
+    def forward(ctx: Any, inputs: Tensor, weights: Tensor, biases: Tensor | None) -> Tensor:
+        ctx.save_for_backward(inputs, weights)
+        ctx.bias_shape = None if biases is None else biases.shape
+        return _batched_linear(inputs, weights, biases)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        (inputs, weights), wanted = ctx.saved_tensors, ctx.needs_input_grad
+        return (
+            torch.bmm(grad, weights) if wanted[0] else None,
+            torch.bmm(grad.mT, inputs) if wanted[1] else None,
+            grad.sum_to_size(ctx.bias_shape) if wanted[2] else None,
+        )
+
+
+class _SummedKL(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, prior_stds: Sequence[Tensor], *tensors: Tensor) -> Tensor:
+        offsets, log_stds = tensors[: len(prior_stds)], tensors[len(prior_stds) :]
+        stds, total = [log_std.exp() for log_std in log_stds], 0.0
+        for prior, offset, log_std, std in zip(map(float, prior_stds), offsets, log_stds, stds, strict=True):
+            total += (_sum_of_squares(std) + _sum_of_squares(offset)) / (2 * prior**2)
+            total += offset.numel() * (math.log(prior) - 0.5) - float(log_std.sum())
+        ctx.prior_stds = prior_stds
+        ctx.save_for_backward(*tensors, *stds)
+        return offsets[0].new_tensor(total)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        saved, count = ctx.saved_tensors, len(ctx.prior_stds)
+        if torch.is_grad_enabled():
+            return None, *_by_autograd(partial(_summed_kl, ctx.prior_stds), saved[:-count], grad)
+        scales, shift = [float(grad) / float(prior) ** 2 for prior in ctx.prior_stds], -grad
+        return (
+            None,
+            *(offset * scale for offset, scale in zip(saved[:count], scales, strict=True)),
+            *(torch.addcmul(shift, std, std, value=scale) for std, scale in zip(saved[-count:], scales, strict=True)),
+        )
+
+
+def _by_autograd(formula: Callable[..., Tensor], given: Sequence[Any], grad: Tensor) -> tuple[Tensor | None, ...]:
+    """Gradients that can be differentiated again."""
+    wanted = [tensor is not None and tensor.requires_grad for tensor in given]
+    leaves = [tensor for tensor, want in zip(given, wanted, strict=True) if want]
+    found = iter(torch.autograd.grad(formula(*given), leaves, grad, create_graph=True))
+    return tuple(next(found) if want else None for want in wanted)
+
+
+def _over_draws(values: Tensor) -> Tensor:
+    if len(values) == 1:
+        return values[0]
+    # A product with ones takes two thirds of the time of a sum.
+    return (values.new_ones(1, len(values)) @ values.reshape(len(values), -1)).view(values.shape[1:])
+
+
+def _exp_twice(values: Tensor) -> Tensor:
+    return (values + values).exp_()
+
+
+def _sum_of_squares(values: Tensor) -> float:
+    flat = values.reshape(-1)
+    return float(flat.dot(flat))
