@@ -13,8 +13,10 @@ import torch
 from scipy import stats
 
 from misspec import InputError, data
-from misspec.nn import Recipe, Run, _checkpoint, _saving, train
+from misspec.nn import Recipe, Run, train
+from misspec.nn.model import _saving
 from misspec.nn.runs import compare_runs
+from misspec.nn.training import _checkpoint
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 QUICK = ["--hidden", "8", "--epochs", "3", "--test-samples", "10"]
