@@ -23,13 +23,13 @@ def test_firas_rejects_wien_and_rayleigh_jeans(cli, shared):
 def test_one_model_gets_its_fit_and_report_and_no_verdict(cli, tmp_path):
     arguments = ["compare", GROWTH, *LOGISTIC, "--y", "cell density", "--set", "derived.doubling=log(2)/r"]
     printed = cli(*arguments, "--report", tmp_path / "fit.html")
-    assert (printed.code, printed.out.startswith("Fit of logistic to 20 rows")) == (0, True)
+    assert (printed.code, printed.out.startswith("Fit of logistic to 30 rows")) == (0, True)
     assert "doubling" in (tmp_path / "fit.html").read_text(encoding="utf-8")
     result = cli(*arguments, "--json").json
     fit = result["fits"]["logistic"]
     assert "kept" not in result
     assert fit["derived"]["doubling"]["interval"] == pytest.approx(np.log(2) / np.flip(fit["intervals"]["r"]), rel=1e-3)
-    assert fit["log_likelihood"] == pytest.approx(-10 * np.log(2 * np.pi * np.e * fit["parameters"]["sigma"] ** 2))
+    assert fit["log_likelihood"] == pytest.approx(-15 * np.log(2 * np.pi * np.e * fit["parameters"]["sigma"] ** 2))
     assert (fit["n_parameters"], fit["robust_errors"].keys()) == (4, fit["errors"].keys())
 
 

@@ -24,6 +24,25 @@ def test_curves_and_held_out_residuals_are_drawn_best_first():
     np.testing.assert_allclose(second.lines[-1].get_ydata(), (TABLE["y (V)"] - 1000 * X - TABLE["z"]) / 2)
 
 
+def test_each_condition_has_its_own_panel_curve_and_bands():
+    table = TABLE | {"side": ["left", "right"] * 15, "y (V)": TABLE["y (V)"] * np.tile([1, 2], 15)}
+    fits = fit({"line": Curve("a * x", y="y", start={"a": 1}, per={"a": "side"})}, table, restarts=0)
+    *panels, _ = plot.fits(fits).axes
+    for axes, side in zip(panels, ("left", "right"), strict=True):
+        (dots, smooth), found = axes.lines, fits.models["line"]
+        assert (axes.get_title("left"), dots.get_xdata().size) == (side, 15)
+        np.testing.assert_allclose(smooth.get_ydata(), found.parameters[f"a[{side}]"] * smooth.get_xdata())
+        for band, prediction in zip(axes.collections, (False, True), strict=True):
+            top = found.band({"x": [10.0], "side": [side]}, prediction=prediction)[1]
+            assert band.get_paths()[0].vertices[:, 1].max() == pytest.approx(top[0], rel=1e-4)
+
+
+def test_a_function_of_several_columns_is_drawn_against_its_prediction():
+    fits = fit({"plane": Curve("a * x + b * z", y="y", start={"a": 1, "b": 0})}, TABLE, restarts=0)
+    top, _ = plot.fits(fits).axes
+    np.testing.assert_allclose(top.lines[0].get_xdata(), fits.models["plane"].predict(TABLE))
+
+
 def test_it_names_what_it_draws():
     with pytest.raises(InputError, match=r"misspec\.curves\.fit"):
         plot.fits(TABLE)

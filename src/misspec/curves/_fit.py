@@ -138,9 +138,7 @@ class Fit:
         return replace(self, _estimate=found)
 
     def __str__(self) -> str:
-        text = ", ".join(f"{name} = {value}" for name, value in self._inference.texts().items())
-        text += f" ({remark})" if (remark := self._inference.remark) else ""
-        return "\n".join([text, *map(str, self._estimate.model.times.values())])
+        return "\n".join(map(str, [self._inference, *self._estimate.model.times.values()]))
 
     def __repr__(self) -> str:
         return f"Fit(parameters={self.parameters}, converged={self.converged}, warnings={self.warnings})"

@@ -10,7 +10,7 @@ from misspec.fitting import noise_text, with_interval
 
 def several(models: Mapping[str, Fit], n_rows: int) -> Iterator[str]:
     yield f"Fits to all {n_rows:,} rows, with standard errors:"
-    width = min(24, max(map(len, models)))
+    width = min(30, max(map(len, models)))
     for name, fit in models.items():
         inference = fit._inference
         texts = inference.texts()

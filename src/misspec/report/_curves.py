@@ -5,7 +5,7 @@ import pandas as pd
 
 from misspec.curves import Fit, Fits
 from misspec.fitting import noise_text, with_interval
-from misspec.plot._curves import MOST_PANELS, fits, residuals
+from misspec.plot._curves import MOST_DOTS, MOST_PANELS, fits, residuals
 from misspec.report._page import Page, Picture, Section
 
 
@@ -26,9 +26,12 @@ def page(result: Fits) -> Page:
         if fit._inference.remark
     ]
     caption = (
-        "Top: the data and each fit to all of them. Below: each row's residual from a fit that did not see it, in "
+        "Top: the data and each fit to all of them. The dark band shows where the best model's curve may lie, and the "
+        "light one where it expects 95% of new rows. Below: each row's residual from a fit that did not see it, in "
         "widths of the model's noise. A good model leaves no pattern, and about 95% of points in the grey band."
     )
+    if len(result.data) > MOST_DOTS:
+        caption += f" Each panel shows {MOST_DOTS:,} rows drawn at random, and the 100 highest and lowest."
     if len(result.models) > MOST_PANELS:
         caption += f" Only the {MOST_PANELS} models with the lowest mean loss are drawn."
     blocks: list[str | pd.DataFrame | Picture] = [
@@ -41,7 +44,7 @@ def page(result: Fits) -> Page:
         *remarks,
     ]
     conclusion = f"Curves fitted to {len(result.training):,} rows of {result.y}."
-    summary = [f"{name}: {fit._estimate}" for name, fit in result.models.items()]
+    summary = [f"{name}: {fit._inference}" for name, fit in result.models.items()]
     return Page("Fitted curves", conclusion, summary, result.warnings, [Section("Fits", blocks)])
 
 

@@ -33,7 +33,7 @@ class Profile:
     upper: Floats
     costly: bool = False
 
-    def intervals(self, wanted: NDArray[np.intp], limits: Floats) -> Floats:
+    def intervals(self, wanted: NDArray[np.intp], limits: Floats, *, maybe_straight: bool) -> Floats:
         """The low and high end (wanted, 2) of some quantities, each within its own limit of the deviance."""
         which, sign, limit = np.repeat(wanted, 2), np.tile([-1.0, 1.0], wanted.size), np.repeat(limits, 2)
         differences = Differences(self.quantities, self.lower, self.upper)
@@ -45,7 +45,7 @@ class Profile:
         ratio = np.sqrt(limit / self.deviance(points))
         reach = sign * (self.quantities(points)[np.arange(which.size), which] - centre)
         # In a linear model or a large table the deviance is quadratic, and Wald's interval is the profile's.
-        plain = (np.abs(ratio - 1) < 2e-3) & (np.abs(reach / error / np.sqrt(limit) - 1) < 1e-2)
+        plain = maybe_straight & (np.abs(ratio - 1) < 2e-3) & (np.abs(reach / error / np.sqrt(limit) - 1) < 1e-2)
         reach *= ratio
         if (hard := np.flatnonzero(~plain)).size:
             found, settled = self._climb(which[hard], sign[hard], limit[hard], centre[hard], error[hard])

@@ -10,11 +10,13 @@ from scipy import special
 from misspec._checks import Floats
 from misspec.fitting._differences import Differences
 from misspec.fitting._estimate import Estimate
+from misspec.fitting._model import Independent
 from misspec.fitting._words import with_error
 from misspec.fitting.inference._profile import Profile
 from misspec.fitting.inference._sandwich import Errors, Sandwich, sandwich
 
 LEVEL = 0.95
+_MANY_ROWS = 2_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,7 +53,7 @@ class Inference:
         """How many times the model's own errors the sandwich's are, at most, if they differ much; otherwise None."""
         errors = Errors(*(part[np.flatnonzero(~self.estimate.model.of_law)] for part in self.errors))
         known = np.isfinite(errors.robust)
-        if errors.too_small.any() or (known.any() and errors.too_large[known].all()):
+        if errors.too_small(self.sandwich.clustered).any() or (known.any() and errors.too_large[known].all()):
             return float(np.nanmax(errors.robust / errors.own))
         return None
 
@@ -122,17 +124,21 @@ class Inference:
 
         scaled = self._slopes[k:, wanted].any(axis=0)
         axes, lower, upper = self.sandwich.axes, model.lower, model.upper
+        # Along Wald's straight line nothing shows that the noise could adapt, which matters unless rows are many.
+        straight = type(model.dependence) is Independent and (
+            n > _MANY_ROWS or model.exact_scale or len(model.varying) == 1
+        )
         if (plain := wanted[~scaled]).size:
             profile = Profile(
                 deviance, quantities, found.values[:k], _square(axes[:k]), lower[:k], upper[:k], model.costly
             )
-            ends[plain] = profile.intervals(plain, limits[plain])
+            ends[plain] = profile.intervals(plain, limits[plain], maybe_straight=straight)
         if k in wanted[scaled] and model.law.name in ("gaussian", "log-normal") and errors[k] == self.errors.own[k]:
             ends[k] = found.values[k] * np.sqrt(n / special.chdtri(free, [(1 - LEVEL) / 2, (1 + LEVEL) / 2]))
             scaled &= wanted != k
         if (others := wanted[scaled]).size:
             profile = Profile(with_scale, self._quantities, found.values, axes, lower, upper, model.costly)
-            ends[others] = profile.intervals(others, limits[others])
+            ends[others] = profile.intervals(others, limits[others], maybe_straight=n > _MANY_ROWS)
         ends[: lower.size] = np.clip(ends[: lower.size], lower[:, None], upper[:, None])
         return np.asarray(ends[places])
 
@@ -141,6 +147,10 @@ class Inference:
         return dict(
             zip(self.names, map(with_error, self.values.tolist(), self.honest(self.errors)[0].tolist()), strict=True)
         )
+
+    def __str__(self) -> str:
+        text = ", ".join(f"{name} = {value}" for name, value in self.texts().items())
+        return f"{text} ({self.remark})" if self.remark else text
 
     def _quantities(self, points: Floats) -> Floats:
         model = self.estimate.model

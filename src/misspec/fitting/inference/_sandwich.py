@@ -17,7 +17,9 @@ from misspec.fitting._model import Independent
 from misspec.fitting.optimiser import Mask
 
 # Sandwich errors take the place of the model's own when they differ by this factor, and by more than chance.
-_MUCH, _CHANCE = 1.3, 1e-3
+_MUCH = 1.3
+# Groups that the user has named are expected to matter, so they need less proof.
+_CHANCE_OF_ROWS, _CHANCE_OF_GROUPS = 1e-3, 0.05
 _ENOUGH_TO_SHRINK = 30
 
 
@@ -28,10 +30,10 @@ class Errors(NamedTuple):
     robust: Floats
     degrees: Floats
 
-    @property
-    def too_small(self) -> Mask:
+    def too_small(self, clustered: bool) -> Mask:
         """Where the model's own are."""
-        limit = np.maximum(_MUCH**2, special.chdtri(self.degrees, _CHANCE) / self.degrees)
+        chance = _CHANCE_OF_GROUPS if clustered else _CHANCE_OF_ROWS
+        limit = np.maximum(_MUCH**2, special.chdtri(self.degrees, chance) / self.degrees)
         return np.asarray(self.robust**2 > limit * self.own**2)
 
     @property
