@@ -25,19 +25,20 @@ def run_jobs(
     total: int,
     ordered: bool = True,
     resume: str = "",
+    steps: Callable[[Outcome], int] = lambda _: 1,
 ) -> Iterator[Outcome]:
     """Yield ``work(task)`` for each task, with a progress bar: in order, or else as soon as each is finished.
 
     Data that all tasks need belong in ``work``, which goes to each worker of a cluster once. A task that draws carries
     its own child stream (``rng.spawn``), so that the backend changes no result. ``resume`` tells a user whose workers
-    were lost how to go on.
+    were lost how to go on. ``steps`` counts how much of ``total`` an outcome is.
     """
     if n_jobs is not None and (not isinstance(n_jobs, int) or n_jobs == 0):
         raise InputError(f"The number of jobs must be a positive whole number, or -1 for all cores, not {n_jobs!r}.")
     try:
         with progress(description, total) as advance:
             for outcome in _outcomes(work, tasks, n_jobs, ordered):
-                advance()
+                advance(steps(outcome))
                 yield outcome
     except WorkersError as error:
         raise WorkersError(f"{error} {resume}".rstrip()) from None

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from misspec import InputError
+from misspec import InputError, MisspecWarning
 from misspec.curves import Curve, Variation, fit
 from misspec.curves._fingerprint import fingerprint as digest
 from misspec.fitting import Replicator
@@ -133,3 +133,41 @@ def test_one_model_is_refused_before_any_experiment():
 def test_refusals(fits, changes, message):
     with pytest.raises(InputError, match=message):
         replications(fits, 1, **changes)
+
+
+def test_a_batch_of_replications_gives_what_each_gives_alone():
+    models = {"power": Curve("a * x^b", y="y", start={"a": 1, "b": 1}), "line": MODELS["line"]}
+    rivals = fit(models, TABLE, folds=4, rng=0)
+    replicator = Replicator(rivals.held_out, rivals._design, Variation())
+    assert replicator.batch_size > 1
+    for seed, batched in enumerate(replicator.many([np.random.default_rng(seed) for seed in range(5)])):
+        alone = replicator(np.random.default_rng(seed))
+        assert list(batched.candidates) == list(alone.candidates)
+        np.testing.assert_array_equal(batched.reference, alone.reference)
+        for name, candidate in alone.candidates.items():
+            # A refit stops within a hundredth of a standard error.
+            np.testing.assert_allclose(batched.candidates[name].loss(alone.data), candidate.loss(alone.data), rtol=0.01)
+
+
+def test_extending_a_calibration_within_a_batch_changes_nothing(fits, tmp_path):
+    options = {"c": [0.5], "n_paths": 64, "rng": 0}
+    fits.calibrate(n_experiments=3, checkpoint=tmp_path, **options)
+    assert len(list(tmp_path.glob("*/*.json"))) == 3
+    extended = fits.calibrate(n_experiments=18, checkpoint=tmp_path, **options)
+    pd.testing.assert_frame_equal(extended.curves, fits.calibrate(n_experiments=18, **options).curves, check_exact=True)
+
+
+def test_one_failure_in_a_batch_costs_one_experiment(fits, monkeypatch):
+    outcomes = Replicator._outcomes
+    first = []
+
+    def fails_on_one_seed(self, rng):
+        first.append(rng.random())
+        if first[-1] == first[0]:
+            raise ArithmeticError("unlucky")
+        return outcomes(self, rng)
+
+    monkeypatch.setattr(Replicator, "_outcomes", fails_on_one_seed)
+    with pytest.warns(MisspecWarning):
+        result = fits.calibrate(n_experiments=4, c=[0.5], n_paths=64, rng=0)
+    assert [(failure.index, failure.message) for failure in result.failures] == [(0, "ArithmeticError: unlucky")]

@@ -17,28 +17,26 @@ def draw_ends(grid: Grid, c_values: Floats, size: int, rng: np.random.Generator)
     """Starts and ends, (2, values of c, size). All values of c take their proposals from the same normal draws."""
     centre, spread = grid.observed[[0, -1], None], grid.discrepancy[[0, -1], None]
     room, span, scales = centre[0] - grid.floor, centre[1] - centre[0], np.sqrt(c_values)
-    ends, counts = np.empty((2, len(scales), size)), [0] * len(scales)
-    batch, proposed = size + size // 4, 0
-    while min(counts) < size:
-        shifts = rng.standard_normal((2, min(batch, _LARGEST_BATCH))) * spread
-        # The √c at which each proposal would cross the floor, or the other end. Zero room admits no shift at all.
-        with np.errstate(all="ignore"):
-            strain = np.fmax(-shifts[0] / room, (shifts[0] - shifts[1]) / span)
-            limits = np.where(strain > 0, 1 / strain, np.inf)
-        for row, count in enumerate(counts):
-            if count < size:
-                valid = (limits >= scales[row]).nonzero()[0][: size - count]
-                counts[row] += len(valid)
-                ends[:, row, count : counts[row]] = shifts.take(valid, axis=1)
+    with np.errstate(divide="ignore"):
+        limits = 1 / scales
+    batches, accepted, proposed = [], 0, 0
+    while accepted < size:
         # Enough for the rest at the rate seen so far, and a quarter more.
-        proposed += len(limits)
-        batch = 5 * proposed * (size - min(counts)) // (4 * max(min(counts), 1)) + 16
+        batch = 5 * (size - accepted) * (proposed + 1) // (4 * accepted + 4) + 16
+        shifts = rng.standard_normal((2, min(batch, _LARGEST_BATCH))) * spread
+        # A proposal crosses the floor, or the other end, once √c exceeds 1 / strain.
+        with np.errstate(all="ignore"):
+            strain = np.fmax(np.fmax(-shifts[0] / room, (shifts[0] - shifts[1]) / span), 0)
+        batches.append(np.vstack([shifts, strain]).compress(strain <= limits.max(), axis=1))
+        accepted, proposed = accepted + np.count_nonzero(strain <= limits.min()), proposed + len(strain)
+    proposals = np.hstack(batches)
+    ends = proposals[:2].take([(proposals[2] <= limit).nonzero()[0][:size] for limit in limits], axis=1)
     ends *= scales[:, None]
     ends += centre[..., None]
     # Only rounding can have crossed the two limits.
     np.maximum(ends[0], grid.floor, out=ends[0])
     np.maximum(ends[1], ends[0], out=ends[1])
-    return ends
+    return np.asarray(ends)
 
 
 def end_moments(grid: Grid, c: float, height_mean: float, height_variance: float) -> tuple[float, float]:

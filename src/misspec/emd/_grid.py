@@ -98,7 +98,7 @@ def published_grid(observed: Floats, simulated: Floats, offset: float = 0.0) -> 
 def quantiles(ordered: Floats, levels: Floats) -> Floats:
     """Put the k-th of L sorted values at k / (L + 1), join them by lines, and prolong the first and last line."""
     position = levels * (len(ordered) + 1)
-    below = np.clip(np.floor(position).astype(np.intp), 1, len(ordered) - 1)
+    below = np.minimum(np.maximum(np.floor(position).astype(np.intp), 1), len(ordered) - 1)
     return np.asarray(ordered[below - 1] + (position - below) * (ordered[below] - ordered[below - 1]))
 
 
@@ -132,12 +132,12 @@ def _cell_nodes(losses: Floats, n_cells: int) -> tuple[Floats, Floats, float]:
     edges = np.arange(n_cells + 1) * (size / n_cells)
     first = edges.astype(np.intp)
     # Summed cell by cell: differences of one running sum would spread an outlier's rounding error over all cells.
-    whole = np.where(np.diff(first) > 0, np.add.reduceat(ordered, first[:-1]), 0.0)
+    whole = np.where(first[1:] > first[:-1], np.add.reduceat(ordered, first[:-1]), 0.0)
     cut = (edges - first) * ordered[np.minimum(first, size - 1)]
-    means = (whole + np.diff(cut)) * (n_cells / size)
-    # The clip changes only rounding errors, and keeps tied cells exactly flat.
-    means = np.clip(means, ordered[first[:-1]], ordered[np.ceil(edges[1:]).astype(np.intp) - 1])
+    means = (whole + (cut[1:] - cut[:-1])) * (n_cells / size)
+    # This clip changes only rounding errors, and keeps tied cells exactly flat.
+    means = np.minimum(np.maximum(means, ordered[first[:-1]]), ordered[np.ceil(edges[1:]).astype(np.intp) - 1])
     means = np.maximum.accumulate(means)
 
-    inner = np.clip(quantiles(ordered, np.arange(1, n_cells) / n_cells), means[:-1], means[1:])
+    inner = np.minimum(np.maximum(quantiles(ordered, np.arange(1, n_cells) / n_cells), means[:-1]), means[1:])
     return np.concatenate([[2 * means[0] - inner[0]], inner, [2 * means[-1] - inner[-1]]]), means, median

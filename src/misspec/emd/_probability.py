@@ -36,13 +36,15 @@ def win_probabilities_by_c(risks: Floats, grids: Sequence[Grid]) -> Floats:
     ordered = np.sort(risks, axis=2)
     n_models, n_values, n_paths = ordered.shape
     probability = np.full((n_values, n_models, n_models), 0.5)
+    starts = np.arange(n_values)[:, None] * n_paths
     for a, b in zip(*np.triu(~_alike(grids)).nonzero(), strict=True):
-        for table, first, second in zip(probability, ordered[a], ordered[b], strict=True):
-            below = first.searchsorted(second)
-            tied = (first.take(below, mode="clip") == second).any()
-            twice_below = below.sum() + (first.searchsorted(second, "right") if tied else below).sum()
-            table[a, b] = twice_below / (2 * n_paths**2)
-            table[b, a] = 1 - table[a, b]
+        first, second = ordered[a], ordered[b]
+        below = np.array([own.searchsorted(other) for own, other in zip(first, second, strict=True)])
+        twice_below = 2 * below.sum(axis=1)
+        for row in (first.take(below + starts, mode="clip") == second).any(axis=1).nonzero()[0]:
+            twice_below[row] += (first[row].searchsorted(second[row], "right") - below[row]).sum()
+        probability[:, a, b] = twice_below / (2 * n_paths**2)
+        probability[:, b, a] = 1 - probability[:, a, b]
     return probability
 
 

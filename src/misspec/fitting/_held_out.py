@@ -1,7 +1,7 @@
 """Scoring every observation by a fit that did not see it."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from misspec.fitting._estimate import Estimate
 from misspec.fitting._folds import Folds
 from misspec.fitting._predictive import Scores
 from misspec.fitting._rows import Rows, with_outcomes
+from misspec.fitting._validation import fold_scores
 from misspec.fitting.optimiser import Mask
 
 
@@ -90,6 +91,18 @@ def hold_out(estimate: Estimate, folds: Folds | None, *, test: Rows | None = Non
     rows = test or estimate.rows
     fold = np.zeros(rows.y.size, dtype=int) if folds is None else folds.fold
     return HeldOut(estimate, rows, scores, ~scores.converged[fold] | (not estimate.converged))
+
+
+@np.errstate(all="ignore")
+def hold_out_many(estimate: Estimate, folds: Folds, outcomes: Floats, tolerance: float) -> list[HeldOut]:
+    """`hold_out` of independent rows for each of other ``outcomes`` (tables, n), with all fits in one batch."""
+    likelihood = estimate.model.likelihood(Rows(estimate.rows.inputs, outcomes))
+    found = fold_scores(likelihood, folds, estimate.values[: len(likelihood.names)], tolerance)
+    held = []
+    for y, scores in zip(outcomes, found, strict=True):
+        rows, failed = Rows(estimate.rows.inputs, y), ~scores.converged[folds.fold] | (not estimate.converged)
+        held.append(HeldOut(replace(estimate, rows=rows), rows, scores, failed))
+    return held
 
 
 def rivalry_doubts(models: Mapping[str, HeldOut]) -> Iterator[str]:

@@ -140,7 +140,7 @@ class Independent:
         if test is not None:
             return test_scores(likelihood, model.likelihood(test), values, tolerance)
         assert folds is not None
-        return fold_scores(likelihood, folds, values, tolerance)
+        return fold_scores(likelihood, folds, values, tolerance)[0]
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,7 +11,8 @@ import pandas as pd
 from misspec._checks import Floats, one_of, positive
 from misspec._errors import InputError
 from misspec.fitting._design import Design
-from misspec.fitting._held_out import HeldOut, hold_out
+from misspec.fitting._held_out import HeldOut, hold_out, hold_out_many
+from misspec.fitting._model import Independent
 from misspec.fitting._rows import Rows
 from misspec.fitting._words import suggestion
 from misspec.selection import Replication
@@ -19,6 +20,8 @@ from misspec.selection import Replication
 FAMILIES = ("gaussian", "student-t", "skewed", "uniform")
 _REFERENCE_SIZE, _FEWEST_REPEATS = 16_384, 8
 _BIAS_TERMS = 4
+# Replications whose refits share a batch, and the rows that all their folds may have together.
+_LARGEST_BATCH, _BATCH_ROWS = 16, 20_000
 # In nats: a refit stops about a hundredth of a standard error from its optimum.
 _TOLERANCE = 1e-4
 
@@ -97,17 +100,42 @@ class Replicator:
         self._group = None if self._groups is None else pd.factorize(self._groups)[0]
         self._shared = 0.0 if self._group is None else self._share_of_groups(self._group)
 
-    @np.errstate(all="ignore")
+    @property
+    def batch_size(self) -> int:
+        """How many replications `many` should get. Small fits of formulas cost little more together than alone."""
+        models = [estimate.model for estimate in self._estimates.values()]
+        plain = all(type(model.dependence) is Independent and not model.costly for model in models)
+        formulas = all(getattr(predictor, "row_wise", True) for model in models for predictor in model.predictors)
+        if self._folds is None or not (plain and formulas):
+            return 1
+        return min(max(_BATCH_ROWS // self._folds.training.size, 1), _LARGEST_BATCH)
+
     def __call__(self, rng: np.random.Generator) -> Replication:
-        outcomes = self._outcomes(rng)
-        candidates = {}
-        # Which of two models comes first is arbitrary. In a fixed order, the Monte Carlo noise of a near-tie
-        # (0.51 for a model that loses by a hair) would count as overconfidence at every c.
-        for name in rng.permuted(np.array(list(self._estimates), dtype=object)):
-            training, *test = (Rows(rows.inputs, outcomes[0, part]) for rows, part in self._tables[name])
+        return self.many([rng])[0]
+
+    @np.errstate(all="ignore")
+    def many(self, rngs: Sequence[np.random.Generator]) -> list[Replication]:
+        """One replication for each stream."""
+        drawn = [self._outcomes(rng) for rng in rngs]
+        held = {name: self._refits(name, np.array([outcomes[0] for outcomes in drawn])) for name in self._estimates}
+        replications = []
+        for index, (rng, outcomes) in enumerate(zip(rngs, drawn, strict=True)):
+            # Which of two models comes first is arbitrary. In a fixed order, the Monte Carlo noise of a near-tie
+            # (0.51 for a model that loses by a hair) would count as overconfidence at every c.
+            candidates = {name: held[name][index] for name in rng.permuted(np.array(list(held), dtype=object))}
+            scored = outcomes[:, self._scored]
+            replications.append(Replication(candidates, scored[0], scored[1:], self._groups))
+        return replications
+
+    def _refits(self, name: str, outcomes: Floats) -> list[HeldOut]:
+        if self._folds is not None and len(outcomes) > 1 and self.batch_size > 1:
+            return hold_out_many(self._estimates[name], self._folds, outcomes, _TOLERANCE)
+        held = []
+        for y in outcomes:
+            training, *test = (Rows(rows.inputs, y[part]) for rows, part in self._tables[name])
             estimate = replace(self._estimates[name], rows=training)
-            candidates[name] = hold_out(estimate, self._folds, test=test[0] if test else None, tolerance=_TOLERANCE)
-        return Replication(candidates, outcomes[0, self._scored], outcomes[1:, self._scored], self._groups)
+            held.append(hold_out(estimate, self._folds, test=test[0] if test else None, tolerance=_TOLERANCE))
+        return held
 
     def _outcomes(self, rng: np.random.Generator) -> Floats:
         """The outcomes of the experiment, and below them those of its many repeats."""

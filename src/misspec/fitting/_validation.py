@@ -20,35 +20,43 @@ class _Forecast(NamedTuple):
     blind: Mask
 
 
-def fold_scores(likelihood: Likelihood, folds: Folds, best: Floats, tolerance: float) -> Predictive:
-    """Each fold as the others predict it. Their fits begin at ``best``, the fit to all rows."""
-    training = folds.training
-    batch, start = replace(likelihood, used=training), np.where(np.isnan(likelihood.start), best, likelihood.start)
+def fold_scores(likelihood: Likelihood, folds: Folds, best: Floats, tolerance: float) -> list[Predictive]:
+    """Each fold as the others predict it, for each row of the outcomes (tables, n). All fits begin at ``best``."""
+    outcomes, n_folds = np.atleast_2d(likelihood.y), len(folds.training)
+    training = np.tile(folds.training, (len(outcomes), 1))
+    y = likelihood.y if likelihood.y.ndim == 1 else np.repeat(outcomes, n_folds, axis=0)
+    batch, start = replace(likelihood, y=y, used=training), np.where(np.isnan(likelihood.start), best, likelihood.start)
     found = partial_fits(batch, np.tile(best, (len(training), 1)), start, tolerance)
     differences = _differences(likelihood)
     spacing = differences.spacing(best) if best.size else best
     at: Arguments = {}
-    uncertainty, blind = np.empty((3, likelihood.n_rows)), np.zeros(likelihood.n_rows, dtype=bool)
+    uncertainty, blind = np.empty((3, *outcomes.shape)), np.zeros(outcomes.shape, dtype=bool)
 
     def predict(fits: np.ndarray) -> None:
         for part, some in batch.select(fits).parts(fits.size, 2 * best.size + 1):
             values = found.values[fits[part]]
             forecast = _forecast(some, values, differences, spacing)
             unseen = np.nonzero(~training[fits[part]])
+            table, row = fits[part][unseen[0]] // n_folds, unseen[1]
             for name, value in forecast.at.items():
-                at.setdefault(name, np.empty(likelihood.n_rows))[unseen[1]] = value[unseen]
-            uncertainty[:, unseen[1]] = [term[unseen] for term in forecast.uncertainty]
-            blind[unseen[1]] = forecast.blind[unseen]
+                at.setdefault(name, np.empty(outcomes.shape))[table, row] = value[unseen]
+            uncertainty[:, table, row] = [term[unseen] for term in forecast.uncertainty]
+            blind[table, row] = forecast.blind[unseen]
 
     predict(np.arange(len(training)))
     if blind.any():
         # A parameter that only the held-out rows determine would keep the value that they gave it.
-        again = np.unique(folds.fold[blind])
+        tables, rows = blind.nonzero()
+        again = np.unique(tables * n_folds + folds.fold[rows])
         afresh = partial_fits(batch.select(again), np.tile(start, (again.size, 1)), best, tolerance)
         for old, new in zip(found, afresh, strict=True):
             old[again] = new
         predict(again)
-    return Predictive(batch.law, at, batch.complete(found.values), found.converged, Uncertainty(*uncertainty))
+    by_table = (np.split(part, len(outcomes)) for part in (batch.complete(found.values), found.converged))
+    return [
+        Predictive(batch.law, {name: at[name][i] for name in at}, values, converged, Uncertainty(*uncertainty[:, i]))
+        for i, (values, converged) in enumerate(zip(*by_table, strict=True))
+    ]
 
 
 def forecast_of(likelihood: Likelihood, other: Likelihood, values: Floats, converged: bool = True) -> Predictive:

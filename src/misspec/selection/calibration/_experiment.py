@@ -1,8 +1,10 @@
 """One experiment of a calibration: its losses once, then the verdict at every c, beside the truth."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from itertools import groupby
+from typing import Any, Protocol, TypeAlias, runtime_checkable
 
 import numpy as np
 
@@ -18,6 +20,15 @@ Experiment: TypeAlias = Callable[[np.random.Generator], Replication]
 
 # Risks held at once: all values of c are drawn together, unless there are very many paths.
 _MOST_RISKS = 1 << 22
+
+
+@runtime_checkable
+class Batched(Protocol):
+    """An experiment that makes ``batch_size`` replications together faster than one by one."""
+
+    @property
+    def batch_size(self) -> int: ...
+    def many(self, rngs: Sequence[np.random.Generator]) -> list[Replication]: ...
 
 
 @dataclass(frozen=True)
@@ -54,14 +65,37 @@ class Outcome:
     verdict: Floats
 
 
-def run_experiment(plan: Plan, experiments: Mapping[str, Experiment], task: tuple[str, int]) -> Outcome | Failure:
-    distribution, index = task
-    experiment = experiments[distribution]
-    seed = child_seed(plan.entropy, "experiment", distribution, index)
-    try:
-        return Outcome(distribution, index, *_judge(experiment(np.random.default_rng(seed)), plan, seed))
-    except Exception as error:  # Whatever the user's code raises is reported, and the other experiments go on.
-        return Failure(distribution, index, seed, f"{type(error).__name__}: {error}")
+def batches(experiment: Experiment, indexes: Iterable[int]) -> Iterator[list[int]]:
+    """Rising ``indexes``, grouped into the jobs that `run_experiments` takes."""
+    size = _batch_size(experiment)
+    return (list(batch) for _, batch in groupby(indexes, lambda index: index // size))
+
+
+def run_experiments(
+    plan: Plan, experiments: Mapping[str, Experiment], task: tuple[str, list[int]]
+) -> list[Outcome | Failure]:
+    distribution, indexes = task
+    experiment, size = experiments[distribution], _batch_size(experiments[distribution])
+    # A batch is always made whole, so that its rounding cannot depend on which experiments were finished or asked for.
+    first = indexes[0] // size * size
+    seeds = {index: child_seed(plan.entropy, "experiment", distribution, index) for index in range(first, first + size)}
+    made = {}
+    if isinstance(experiment, Batched) and size > 1:
+        # If the batch fails, its experiments run alone, so that only the one at fault is lost.
+        with suppress(Exception):
+            made = dict(zip(seeds, experiment.many(list(map(np.random.default_rng, seeds.values()))), strict=True))
+    outcomes: list[Outcome | Failure] = []
+    for index in indexes:
+        try:
+            replication = made[index] if made else experiment(np.random.default_rng(seeds[index]))
+            outcomes.append(Outcome(distribution, index, *_judge(replication, plan, seeds[index])))
+        except Exception as error:  # Whatever the user's code raises is reported, and the other experiments go on.
+            outcomes.append(Failure(distribution, index, seeds[index], f"{type(error).__name__}: {error}"))
+    return outcomes
+
+
+def _batch_size(experiment: Experiment) -> int:
+    return experiment.batch_size if isinstance(experiment, Batched) else 1
 
 
 def _judge(replication: Replication, plan: Plan, seed: int) -> tuple[Floats, Floats, Floats]:

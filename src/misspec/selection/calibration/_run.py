@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from functools import partial
+from itertools import chain
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from misspec._jobs import run_jobs
 from misspec.emd import PROCESSES, checked_paths
 from misspec.selection._inputs import draw_entropy
 from misspec.selection.calibration._checkpoint import Checkpoint
-from misspec.selection.calibration._experiment import Experiment, Failure, Outcome, Plan, run_experiment
+from misspec.selection.calibration._experiment import Experiment, Failure, Outcome, Plan, batches, run_experiments
 from misspec.selection.calibration._reliability import Tally, tables
 from misspec.selection.calibration._result import MAX_EXPERIMENTS, Calibration, choose, doubts_about
 from misspec.selection.verdict import checked_c_values, checked_threshold
@@ -75,20 +76,20 @@ def calibrate(
                 if finished := folder.load(name, index):
                     tally.add(finished)
 
-    missing = {name: np.flatnonzero(~tally.finished) for name, tally in tallies.items()}
-    tasks = ((name, int(index)) for name, indexes in missing.items() for index in indexes)
+    missing = {name: np.flatnonzero(~tally.finished).tolist() for name, tally in tallies.items()}
+    tasks = ((name, batch) for name, indexes in missing.items() for batch in batches(experiments[name], indexes))
     total = sum(map(len, missing.values()))
     failures = []
-    work = partial(run_experiment, plan, experiments)
+    work = partial(run_experiments, plan, experiments)
     resume = (
         f"Then repeat the command to resume: the finished experiments are kept in {checkpoint}."
         if folder
         else "Then start anew, with --checkpoint FOLDER (checkpoint= in Python), so that another time you can resume."
     )
     outcomes = run_jobs(
-        work, tasks, n_jobs=n_jobs, description="Experiments", total=total, ordered=False, resume=resume
+        work, tasks, n_jobs=n_jobs, description="Experiments", total=total, ordered=False, resume=resume, steps=len
     )
-    for outcome in outcomes:
+    for outcome in chain.from_iterable(outcomes):
         if isinstance(outcome, Outcome):
             tallies[outcome.distribution].add(outcome)
             if folder:
