@@ -1,6 +1,7 @@
 """A text whose cells are parted by a character, or by spaces."""
 
 import io
+import itertools
 import re
 from collections.abc import Sequence
 from functools import partial
@@ -11,10 +12,11 @@ import pandas as pd
 from misspec._errors import InputError
 from misspec.data.tables._cells import DURATION, MOMENT, is_number, is_value
 from misspec.data.tables._grid import Positions, Row, Written
-from misspec.data.tables._lines import SPACES, Lines, split, without_remark
+from misspec.data.tables._lines import SPACES, Lines, split, split_lines, without_remark
 
 # Before 3.1, pandas by default reads 17 digits, leading zeros included.
 _EXACT_FLOATS = {"float_precision": "round_trip"} if re.match(r"2\.|3\.0\.", pd.__version__) else {}
+_MOMENT_IN_TWO = re.compile(r"(?<!\S)(\d[-/.\d]{5,9} \d\d?:\d\d\S*)")
 
 
 class TextGrid:
@@ -25,14 +27,14 @@ class TextGrid:
         self.separator: str | None = separator
 
     def __len__(self) -> int:
-        return len(self._lines.texts)
+        return len(self._lines)
 
     def row(self, position: int) -> Row:
-        line = self._lines.numbers[position]
-        return Row(line, split(self._lines.texts[position], self._parting), line - 1 in self._lines.gaps)
+        line = int(self._lines.numbers[position])
+        return Row(line, split(self._lines.text(position), self._parting), line - 1 in self._lines.gaps)
 
     def names(self, position: int, width: int, data: Sequence[Row]) -> list[str] | None:
-        text = self._lines.texts[position]
+        text = self._lines.text(position)
         names = split(text, self._parting)
         if self._parting == SPACES and len(names) > width:
             if width == 1:
@@ -66,37 +68,32 @@ class TextGrid:
         return [row for row in rows if row.line > top and len(row.cells) == width and any(map(is_number, row.cells))]
 
     def cells(self, positions: Positions, width: int, mark: str) -> tuple[pd.DataFrame, Written]:
-        separator, (texts, numbers) = self._parting, self._chosen(positions)
+        lines, separator, changed = self._lines, self._parting, {}
         if separator == SPACES:
-            texts = [without_remark(text) if "#" in text else text for text in texts]
-            suspects = [i for i, text in enumerate(texts) if len(text.split()) != width or '"' in text]
+            suspect = (lines.count_words() != width) | (lines.count('"') > 0) | (lines.count("#") > 0)
         else:
-            suspects = [i for i, text in enumerate(texts) if text.count(separator) >= width]
-        for i in suspects:
-            cells = split(texts[i], separator)
-            if any(cells[width:]) or (separator == SPACES and len(cells) != width):
-                raise ragged(self.source, Row(numbers[i], cells, False), width, separator)
-            if len(cells) > width:
-                texts[i] = separator.join('"' + cell.replace('"', '""') + '"' for cell in cells[:width])
-        body = "\n".join(texts).encode(errors="replace")
+            suspect = lines.count(separator) >= width
+        for position in positions[suspect[positions]].tolist():
+            row = self.row(position)
+            if any(row.cells[width:]) or (separator == SPACES and len(row.cells) != width):
+                raise ragged(self.source, row, width, separator)
+            if len(row.cells) > width:
+                changed[position] = separator.join('"' + cell.replace('"', '""') + '"' for cell in row.cells[:width])
+            elif separator == SPACES and "#" in (text := lines.text(position)):
+                changed[position] = without_remark(text)
+        body = lines.joined(positions, changed)
         try:
             table = _parse(body, separator, width, **({"dtype": object} if mark == separator else {"decimal": mark}))
         except pd.errors.ParserError:
             table = None
-        if table is None or len(table) != len(texts):
-            pairs = zip(numbers, texts, strict=True)
-            line = next((number for number, text in pairs if text.count('"') % 2 or "\n" in text), numbers[0])
+        if table is None or len(table) != len(positions):
+            stray = ((lines.count('"') % 2 > 0) | (lines.count("\n") > 0))[positions]
             raise InputError(
-                f'{self.source}, from line {line}: the quotes (") do not pair up. Remove or close the stray one.'
+                f'{self.source}, from line {lines.numbers[positions[stray.argmax()]]}: the quotes (") do not pair up. '
+                "Remove or close the stray one."
             )
-        table.index = pd.Index(numbers, dtype="int64")
+        table.index = pd.Index(lines.numbers[positions])
         return table, partial(_as_written, body, separator, width, table.index)
-
-    def _chosen(self, positions: Positions) -> tuple[list[str], list[int]]:
-        texts, numbers = self._lines.texts, self._lines.numbers
-        if positions[-1] - positions[0] == len(positions) - 1:
-            return texts[positions[0] : positions[-1] + 1], numbers[positions[0] : positions[-1] + 1]
-        return [texts[i] for i in positions], [numbers[i] for i in positions]
 
 
 def _parse(body: bytes, separator: str, width: int, **options: Any) -> pd.DataFrame:
@@ -122,15 +119,13 @@ def _as_written(body: bytes, separator: str, width: int, lines: pd.Index, column
     return _parse(full + body, separator, width, dtype=object, usecols=list(columns)).iloc[1:].set_axis(lines)
 
 
-def with_moments_joined(lines: Lines) -> Lines:
+def with_moments_joined(lines: Lines, source: str) -> Lines:
     """Between spaces, make one cell of a date and the time after it, if the header has one name for both."""
-    rows = [split(text, SPACES) for text in lines.texts[:100]]
-    for i, cells in enumerate(rows[1:], 1):
-        pairs = [j for j in range(len(cells) - 1) if MOMENT.fullmatch(cells[j]) and DURATION.fullmatch(cells[j + 1])]
-        if pairs and any(len(names) == len(cells) - len(pairs) for names in _aligned_names(lines.texts[i - 1])):
-            moment = re.compile(r"(?<!\S)(\d[-/.\d]{5,9}) (\d\d?:\d\d\S*)")
-            lines.texts[i:] = [moment.sub(r'"\1 \2"', text) for text in lines.texts[i:]]
-            break
+    for above, text in itertools.pairwise(lines.first(100)):
+        cells = split(text, SPACES)
+        pairs = sum(bool(MOMENT.fullmatch(a) and DURATION.fullmatch(b)) for a, b in itertools.pairwise(cells))
+        if pairs and any(len(names) == len(cells) - pairs for names in _aligned_names(above)):
+            return split_lines(_MOMENT_IN_TWO.sub(r'"\1"', lines.content.decode()), source)
     return lines
 
 

@@ -95,6 +95,8 @@ def find_numbers(
 
 
 def _as_text(column: pd.Series) -> pd.Series:
+    if column.dtype != object:
+        return column.str.strip().replace("", np.nan)
     return column.map(lambda cell: str(cell).strip() or np.nan, na_action="ignore")
 
 

@@ -3,15 +3,14 @@
 import re
 from collections.abc import Sequence
 
-from misspec.data.tables._block import SAMPLE_ROWS, usual_width
+from misspec.data.tables._block import usual_width
 from misspec.data.tables._cells import is_number, is_value, is_words
 from misspec.data.tables._lines import SPACES, split
 
 
-def find_separator(texts: Sequence[str], n_columns: int | None) -> str:
+def find_separator(first_lines: Sequence[str], n_columns: int | None) -> str:
     """Of the separators that most rows hold, the one that leaves the most digits inside numbers."""
-    sample = texts[:SAMPLE_ROWS]
-    sample = sample[-40:] if len(sample[-1]) > 500 else sample
+    sample = first_lines[-40:] if len(first_lines[-1]) > 500 else first_lines
     options = {}
     for separator in "\t;|,":
         if any(separator in text for text in sample):
@@ -27,7 +26,7 @@ def find_separator(texts: Sequence[str], n_columns: int | None) -> str:
     ]
     # The first of them may still be a title.
     data = with_numbers[len(with_numbers) // 4 :]
-    if data and best == "," and _commas_are_decimal(texts[:60], data, usual_width(options[best]), n_columns):
+    if data and best == "," and _commas_are_decimal(first_lines[:60], data, usual_width(options[best]), n_columns):
         return SPACES
     return SPACES if data and best == "\t" and _tabs_only_align(data) else best
 

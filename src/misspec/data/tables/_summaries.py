@@ -193,8 +193,8 @@ class Summaries:
         """Rows anywhere whose label names a statistic, which they are of the rows since the last such, or of all."""
         marked = np.zeros(len(self._cells), dtype=bool)
         for j in [j for j in self._cells if self._cells[j].dtype.kind == "O"][:_COLUMNS]:
-            texts = [cell for cell in self._cells[j].unique() if isinstance(cell, str)]
-            if len(texts) <= 10 * _MOST_LABELLED:
+            texts = [cell for cell in self._worded(self._cells[j]) if isinstance(cell, str)]
+            if texts:
                 labelled = self._cells[j].isin([text for text in texts if is_summary_label(text.strip())]).to_numpy()
                 # A column that says "mean" or "max" in most rows tells kinds of observation apart.
                 marked |= labelled & (labelled.sum() <= min(_MOST_LABELLED, max(len(labelled) / 2, 10)))
@@ -211,6 +211,13 @@ class Summaries:
         # Among many observations of someone named Max, one is the largest by chance.
         usual = [rows for rows in outcomes.values() if 2 * sum(rows.values()) > len(rows)]
         return [position for rows in usual for position, agrees in rows.items() if agrees]
+
+    @staticmethod
+    def _worded(column: pd.Series) -> list[object]:
+        """The distinct cells that could name a statistic. In a long column, they hold no digit."""
+        if len(column) > 10 * _MOST_LABELLED:
+            column = column[~column.astype(str).str.contains(r"\d", na=True)]
+        return list(column.unique()[: 10 * _MOST_LABELLED].tolist())
 
     def _closing(self, found: set[int]) -> tuple[range, list[int]]:
         """The longest run of last rows that summarises those above it, whatever its labels."""

@@ -134,12 +134,14 @@ def _read(path: PathLike, options: _Options) -> pd.DataFrame:
     del file
     lines = split_lines(text, source)
     del text
-    if not lines.texts:
+    if not lines:
         raise _no_rows(source)
     try:
         separator = options.separator or lines.declared_separator
-        separator = separator or find_separator(lines.texts, len(options.columns) if options.columns else None)
-        lines = with_moments_joined(lines) if separator == SPACES else lines
+        separator = separator or find_separator(
+            lines.first(SAMPLE_ROWS), len(options.columns) if options.columns else None
+        )
+        lines = with_moments_joined(lines, source) if separator == SPACES else lines
         return _from_grid(TextGrid(lines, separator, source), options)
     except csv.Error as error:
         raise InputError(f"{source}: this cannot be read as a table ({error}). Look for a stray quote.") from None
