@@ -52,8 +52,8 @@ class Differences:
     def slopes(self, values: Floats, spacing: Floats) -> Floats:
         """The slopes (fits, k, N) at ``values`` (fits, k); 0 where they cannot be taken."""
         fits, k = values.shape
-        steps = np.diag(spacing)
-        points = np.clip(values[:, None] + np.vstack([steps, -steps]), self.lower, self.upper)
+        steps = np.vstack([np.eye(k), -np.eye(k)]) * spacing[..., None, :]
+        points = np.clip(values[:, None] + steps, self.lower, self.upper)
         found = self.function(points.reshape(-1, k)).reshape(fits, 2 * k, -1)
         if not np.isfinite(found).all():
             impossible = ~np.isfinite(found).all(axis=-1, keepdims=True)

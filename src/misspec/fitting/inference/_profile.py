@@ -15,7 +15,7 @@ from misspec._checks import Floats
 from misspec.fitting._differences import Differences
 from misspec.fitting.optimiser import Mask
 
-_FRACTIONS = np.array([1.0, 3.0, 0.5, 0.2, 0.03, 0.003])
+_FRACTIONS = np.array([1.0, 3.0, 0.5, 0.2, 0.05, 0.01, 1e-3])
 _MAX_STEPS = 60
 # A quantity that can move this many standard errors has no limit.
 _ENDLESS = 1e4
@@ -87,14 +87,18 @@ class Profile:
             furthest[active[done]] = (reach[active] + np.where(room < 0.1, gain, 0.0))[done]
             if done.all():
                 break
-            active, here, move, price, room = (part[~done] for part in (active, here, move, price, room))
+            active, here, move, gain, price, room = (part[~done] for part in (active, here, move, gain, price, room))
             each = np.arange(active.size)
 
             trials = np.clip(here[:, None] + _FRACTIONS[:, None] * move[:, None], self.lower, self.upper)
             tried = self.deviance(trials.reshape(-1, k)).reshape(active.size, -1)
             reached = self.quantities(trials.reshape(-1, k)).reshape(active.size, _FRACTIONS.size, -1)
             reached = sign[active, None] * (reached[each, :, which[active]] - centre[active, None])
-            merit = reached - 2 * price[:, None] * np.maximum(tried - limit[active, None], 0)
+            # A quantity that explodes must not buy its way out of the limit.
+            gained = np.minimum(reached - reach[active, None], 2 * _FRACTIONS * np.abs(gain[:, None]))
+            merit = gained - 2 * price[:, None] * (
+                np.maximum(tried - limit[active, None], 0) + np.minimum(room, 0)[:, None]
+            )
             best = np.nan_to_num(merit, nan=-np.inf).argmax(axis=1)
             going = np.isfinite(merit[each, best])
             active, here, chosen = active[going], here[going], (each[going], best[going])
@@ -105,7 +109,9 @@ class Profile:
             active, here = active[~endless], here[~endless]
             if not active.size:
                 break
-            slopes = 0.5 * deviances.slopes(points[active], spacing)[..., 0] @ self.axes
+            # A parameter that runs off, as a shape does towards its limiting law, has ever less effect.
+            wider = np.fmax(np.abs(points[active] - self.values) / scales, 1)
+            slopes = 0.5 * deviances.slopes(points[active], spacing * wider)[..., 0] @ self.axes
             moved = np.nan_to_num((points[active] - here) / scales) @ inverse.T
             curvature[active] = _updated(curvature[active], moved, slopes - gradient[active])
             gradient[active] = slopes
