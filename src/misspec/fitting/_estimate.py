@@ -78,7 +78,7 @@ class Estimate:
                 limit.record(simulated, rows.y, outcomes, rows.inputs[limit.column], model.inputs)
         return simulated
 
-    def refit_many(self, outcomes: Floats, tolerance: float = 1e-4) -> tuple[Floats, Floats, Mask]:
+    def refit_many(self, outcomes: Floats, tolerance: float = 1e-3) -> tuple[Floats, Floats, Mask]:
         """For other ``outcomes`` (fits, n) of the same rows: the values, each row's loss, and which fits converged."""
         model, inputs = self.model, self.rows.inputs
         with np.errstate(all="ignore"):

@@ -22,13 +22,13 @@ from misspec.selection.verdict import Ratio
 
 # Simulations stop after the first of these totals at which the answer is plain.
 _SIMULATIONS = (24, 99, 399)
-# Where those cost too much, these few only tell whether the rival contains the model, and the F law does the rest.
-_PROBES = 3
-_MOST_VALUES = 2_000_000
+# With more rows the F law is near enough, and it must do for costly models and beyond this much work, counted as data
+# sets times rows times parameters. A few simulations then only tell whether the rival contains the model.
+_FEW_ROWS, _MOST_WORK, _PROBES = 100, 100_000, 3
 # Beyond this many units the signs are as powerful as Vuong's test, and a second test would only add errors.
 _FEW_UNITS = 60
-# A p-value by the F law below which no simulation, and then no search over periods or breakpoints, could undo it.
-_PLAIN, _BEYOND_SEARCH = 1e-4, 1e-8
+# A search over periods or breakpoints is taken to try at most this many independent places for each row.
+_PLACES_PER_ROW = 10
 # A rival that can imitate the model never fits its data worse by more than this many nats.
 _SLACK = 0.25
 
@@ -136,66 +136,76 @@ class _Trial:
 
     def test(self, suspects: Sequence[_Pair], level: float) -> Ratio | None:
         observed = {pair.name: float(pair.nested_p(pair.observed)[0]) for pair in suspects}
-        costly = any(
-            fit.model.costly or fit.model.dependence.text for fit in (self.model, *(p.rival for p in self.larger))
-        )
-        affordable = _MOST_VALUES // (self.model.rows.y.size * (len(self.larger) + 1))
-        totals = [] if costly else [total for total in _SIMULATIONS if total <= affordable]
+        n, fits = self.model.rows.y.size, [self.model, *(pair.rival for pair in self.larger)]
+        plain = level / (_PLACES_PER_ROW * n * len(self.larger))
+        costly = any(fit.model.costly or fit.model.dependence.text for fit in fits)
+        work = n * sum(len(fit.values) for fit in fits)
+        totals = [total for total in _SIMULATIONS if total * work <= _MOST_WORK and total > 1 / level]
+        if costly or n > _FEW_ROWS or min(observed.values()) < plain:
+            totals = []
+        searched = set() if costly or min(observed.values()) < plain else self._rugged(suspects)
 
-        searched = set() if costly or min(observed.values()) < _BEYOND_SEARCH else self._rugged(suspects)
-        fewest = int(np.ceil(1 / level))
-        if searched:
-            totals = [fewest] if fewest <= _SIMULATIONS[1] else []
-        gains = self._gains(self.larger if totals else suspects, totals[0] if totals else _PROBES, searched)
+        gains = self._gains(self.larger, totals[0]) if totals and not searched else self._gains(suspects, _PROBES)
         nested = [name for name in observed if np.quantile(gains[name].sum(axis=1), 0.25, method="lower") > -_SLACK]
-        if not nested:
+        if not (nested := nested or sorted(searched)):
             return None
         rival = min(nested, key=observed.__getitem__)
-        bound = observed[rival] * len(self.larger)
-        if not totals:
-            return Ratio(rival, bound) if bound < (_BEYOND_SEARCH if searched else level) else None
+        if rival in searched:
+            p = self._searched_p(next(pair for pair in suspects if pair.name == rival), observed[rival], level)
+        elif totals and not searched:
+            p = self._simulated_p(gains, totals, observed[rival], level)
+        else:
+            p = observed[rival] * len(self.larger)
+        return Ratio(rival, p) if p < level else None
 
+    def _simulated_p(self, gains: dict[str, Floats], totals: Sequence[int], observed: float, level: float) -> float:
+        """How often the surest of the larger models is as sure by chance. ``gains`` are the first simulations'."""
         exceeding = done = 0
         for total in totals:
-            gains = self._gains(self.larger, total - done, searched) if done else gains
+            gains = self._gains(self.larger, total - done) if done else gains
             smallest = np.min([pair.nested_p(gains[pair.name]) for pair in self.larger], axis=0)
-            exceeding, done = exceeding + int((smallest <= observed[rival]).sum()), total
-            if not exceeding and not searched and bound < _PLAIN:
-                return Ratio(rival, bound)
-            below = special.bdtr(exceeding, done, level)
-            if below < 0.02 or special.bdtrc(exceeding - 1, done, level) < 0.02:
+            exceeding, done = exceeding + int((smallest <= observed).sum()), total
+            if min(special.bdtr(exceeding, done, level), special.bdtrc(exceeding - 1, done, level)) < 0.02:
                 break
-        p = (exceeding + 1) / (done + 1)
-        return Ratio(rival, p) if p < level else None
+        return (exceeding + 1) / (done + 1)
+
+    def _searched_p(self, pair: _Pair, observed: float, level: float) -> float:
+        """The smallest exact test: the real ratio must beat every simulated one, so the first to beat it ends it."""
+        count = int(1 / level)
+        if count > _SIMULATIONS[1] or observed * len(self.larger) > level:
+            return 1.0
+        outcomes = self.model.simulate(self.rng, count)
+        for y, own in zip(outcomes, self.model.refit_many(outcomes)[1], strict=True):
+            if pair.nested_p((own - self._searched(pair.rival, y))[None])[0] <= observed * len(self.larger):
+                return 1.0
+        return 1 / (count + 1)
 
     def _rugged(self, pairs: Sequence[_Pair]) -> set[str]:
         """The rivals for which a search beats a fit from their own values, as it does for a period or a breakpoint.
 
         Their real fit had the search, and so must the simulated ones.
         """
-        outcomes = self.model.simulate(self.rng, 2)
-        return {
-            pair.name
-            for pair in pairs
-            if np.any(self._searched(pair.rival, outcomes).sum(1) < pair.rival.refit_many(outcomes)[1].sum(1) - _SLACK)
-        }
-
-    def _searched(self, fit: Estimate, outcomes: Floats) -> Floats:
-        model, losses = fit.model, []
-        for y in outcomes:
-            rows = Rows(fit.rows.inputs, y)
-            problem, optimum = model.dependence.optimise(model, rows, restarts=self.restarts, rng=self.rng, warm=None)
-            finite = np.isfinite(optimum.total)
-            losses.append(model.losses(rows, problem.complete(optimum.values[None])[0]) if finite else y + np.inf)
-        return np.array(losses)
-
-    def _gains(self, pairs: Sequence[_Pair], count: int, searched: set[str]) -> dict[str, Floats]:
-        outcomes = self.model.simulate(self.rng, count)
-        own, gains = self.model.refit_many(outcomes)[1], {}
+        outcomes, rugged = self.model.simulate(self.rng, 4), set()
         for pair in pairs:
-            losses = (
-                self._searched(pair.rival, outcomes) if pair.name in searched else pair.rival.refit_many(outcomes)[1]
-            )
-            # A rival that cannot be fitted to such data does not contain the model.
-            gains[pair.name] = np.where(np.isfinite(own - losses).all(axis=1, keepdims=True), own - losses, -1.0)
-        return gains
+            _, losses, converged = pair.rival.refit_many(outcomes)
+            # A fit that runs off towards a limit is in no local optimum, and a search would only follow it at length.
+            for index in np.flatnonzero(converged)[:2]:
+                if self._searched(pair.rival, outcomes[index]).sum() < losses[index].sum() - 1:
+                    rugged.add(pair.name)
+                    break
+        return rugged
+
+    def _searched(self, fit: Estimate, y: Floats) -> Floats:
+        """Each row's loss after a whole fit to the outcomes ``y``."""
+        model, rows = fit.model, Rows(fit.rows.inputs, y)
+        problem, optimum = model.dependence.optimise(model, rows, restarts=self.restarts, rng=self.rng, warm=None)
+        if not np.isfinite(optimum.total):
+            return np.full(y.shape, np.inf)
+        return model.losses(rows, problem.complete(optimum.values[None])[0])
+
+    def _gains(self, pairs: Sequence[_Pair], count: int) -> dict[str, Floats]:
+        outcomes = self.model.simulate(self.rng, count)
+        own = self.model.refit_many(outcomes)[1]
+        gains = {pair.name: own - pair.rival.refit_many(outcomes)[1] for pair in pairs}
+        # A rival that cannot be fitted to such data does not contain the model.
+        return {name: np.where(np.isfinite(gain).all(1, keepdims=True), gain, -1.0) for name, gain in gains.items()}

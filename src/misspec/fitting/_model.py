@@ -126,7 +126,7 @@ class Independent:
         found = []
         for problem, count in batches:
             optima = problem.descend(
-                np.tile(values[: len(problem.names)], (count, 1)), tolerance=tolerance, max_steps=200
+                np.tile(values[: len(problem.names)], (count, 1)), tolerance=tolerance, max_steps=40
             )
             found.append((problem.complete(optima.values), optima.converged))
         return np.vstack([best for best, _ in found]), np.hstack([converged for _, converged in found])
