@@ -151,7 +151,7 @@ def test_doubts_are_warned_and_kept(formula, y, doubt):
 
 
 def test_a_fit_that_runs_out_of_steps_says_so(monkeypatch):
-    monkeypatch.setattr("misspec.fitting.optimiser._search._MAX_STEPS", 1)
+    monkeypatch.setattr("misspec.fitting.optimiser._optimise._MAX_STEPS", 1)
     with pytest.warns(MisspecWarning, match="did not converge"):
         fit = Curve("a * exp(-x / b)", y="y", start=AB).fit({"x": X, "y": DECAY}, restarts=0)
     assert not fit.converged

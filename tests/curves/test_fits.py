@@ -83,7 +83,7 @@ def test_held_out_predictions_refuse_other_rows():
 
 
 def test_folds_that_do_not_converge_are_reported(monkeypatch):
-    monkeypatch.setattr("misspec.fitting.optimiser._search._PARTIAL_STEPS", 1)
+    monkeypatch.setattr("misspec.fitting.optimiser._optimise._PARTIAL_STEPS", 1)
     with pytest.warns(MisspecWarning, match="of the 10 fits that hold rows out did not converge"):
         fits = fit({"power": Curve("a * x^b", y="y", start={"a": 1, "b": 2})}, TABLE, rng=0)
     assert not fits.to_dict()["power"]["converged"]

@@ -83,6 +83,11 @@ class Fit:
         return self._estimate.converged
 
     @property
+    def other_optima(self) -> tuple[tuple[Mapping[str, float], float], ...]:
+        """Other curves that the search found within 3 nats of this one: the parameters and log likelihood of each."""
+        return tuple((self._by_name(values), log_likelihood) for values, log_likelihood in self._estimate.others)
+
+    @property
     def warnings(self) -> tuple[str, ...]:
         """Doubts about the fit."""
         return self._estimate.warnings

@@ -1,7 +1,8 @@
 """One fit of a model to all the rows of a table."""
 
+import math
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -30,6 +31,9 @@ class Estimate:
     converged: bool
     warnings: tuple[str, ...] = ()
     groups: Any = None
+    # Distinct optima that fit about as well, each with its log likelihood; and `Optimum.spans`.
+    others: tuple[tuple[Floats, float], ...] = ()
+    spans: Mapping[int, tuple[float, float]] = field(default_factory=dict)
 
     @cached_property
     def log_likelihood(self) -> float:
@@ -119,7 +123,8 @@ def estimate(
         )
     values = problem.complete(optimum.values[None])[0]
     found = Estimate(model, rows, values, _covariance(model, problem, optimum, values), optimum.converged, (), groups)
-    return replace(found, warnings=tuple(_doubts(found, optimum)))
+    others = tuple((problem.complete(other[None])[0], -total) for other, total in optimum.others)
+    return replace(found, warnings=tuple(_doubts(found, optimum)), others=others, spans=optimum.spans)
 
 
 def _warm(model: Model, given: Mapping[str, float]) -> Floats:
@@ -152,12 +157,25 @@ def _doubts(found: Estimate, optimum: Optimum) -> Iterator[str]:
     if model.exact_scale and values[-1] <= 100 * model.rounding(found.rows.y):
         yield "The curve passes through the points, so its fitted sigma is mere rounding error. Give sigma a value."
     elif not found.converged:
-        yield "The fit did not converge, so the model may look worse than it is. Try other starting values, or bounds."
+        remedy = optimum.reason or "Try other starting values, or bounds."
+        yield f"The fit did not converge, so the model may look worse than it is. {remedy}"
     elif optimum.restarted:
         yield f"A restart beat the fit from the starting values, with {found}. If that makes no sense, set bounds."
     yield from model.dependence.doubts(model, found.rows, values)
     on_bound = (values == model.lower) | (values == model.upper)
     for index in np.flatnonzero(on_bound):
         yield f"{model.names[index]} ended on its bound, {values[index]:g}, and has no standard error."
-    if loose := [model.names[index] for index in np.flatnonzero(np.isnan(np.diag(found.covariance)) & ~on_bound)]:
+    for index, (low, high) in optimum.spans.items():
+        digits = 2 + max(0, math.ceil(math.log10(max(abs(low), abs(high)) / (high - low))))
+        yield (
+            f"{model.names[index]} moves the curve in steps, so it has no standard error. "
+            f"Every value from {low:.{digits}g} to {high:.{digits}g} gives this fit."
+        )
+    unknown = np.flatnonzero(np.isnan(np.diag(found.covariance)) & ~on_bound)
+    if not optimum.reason and (loose := [model.names[index] for index in unknown if index not in optimum.spans]):
         yield f"The data do not determine {', '.join(loose)}: other values fit as well. Fix or drop a parameter."
+    for other, total in optimum.others:
+        # Two units of AIC, within which models are commonly called level.
+        if total < optimum.total + 1:
+            spelled = ", ".join(f"{name} = {value:.6g}" for name, value in zip(model.names, other, strict=False))
+            yield f"Another optimum fits about as well, {total - optimum.total:.2g} nats behind: {spelled}."

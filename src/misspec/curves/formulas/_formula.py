@@ -96,7 +96,7 @@ class Function:
             one = {
                 name: member[0] if member.size == 1 else member for name, member in zip(batches, members, strict=True)
             }
-            results.append(self._once(used | one, impossible=(ArithmeticError, ValueError)))
+            results.append(self._once(used | one, impossible=(ArithmeticError, ValueError, IndexError, MemoryError)))
         return np.reshape(results, (len(results), -1))
 
     def _once(self, arguments: Mapping[str, Any], *, impossible: tuple[type[Exception], ...]) -> Floats:

@@ -2,8 +2,8 @@
 
 from misspec.fitting.optimiser._likelihood import Likelihood
 from misspec.fitting.optimiser._objective import Objective, curvature, inverse_hessian
+from misspec.fitting.optimiser._optimise import Optimum, optimise, partial_fits
 from misspec.fitting.optimiser._problem import Mask, Optima, Parameter, Parameterised, Problem
-from misspec.fitting.optimiser._search import Optimum, optimise, partial_fits
 from misspec.fitting.optimiser._surface import Arguments, picked
 
 __all__ = [

@@ -13,6 +13,9 @@ from misspec._checks import Floats
 
 Mask: TypeAlias = NDArray[np.bool_]
 
+# An optimum counts as another only if it is better by this many nats. Mirror images and aliases tie.
+MARGIN = 1e-2
+
 
 @dataclass(frozen=True)
 class Parameter:
@@ -93,3 +96,12 @@ class Problem(Protocol):
 
     def complete(self, points: Floats) -> Floats:
         """``points``, followed by any parameter that is solved exactly and so is not among ``names``."""
+
+
+def joined(parts: Sequence[Optima]) -> Optima:
+    return parts[0] if len(parts) == 1 else Optima(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def some_start(problem: Problem) -> Floats:
+    """The start, with 1 or the nearest bound for what is missing."""
+    return np.where(np.isnan(problem.start), np.clip(1.0, problem.lower, problem.upper), problem.start)

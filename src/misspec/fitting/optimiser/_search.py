@@ -1,116 +1,162 @@
-"""Where fits start: restarts that look for a better optimum, and the fits that leave rows out."""
+"""The search for a curve's best optimum, when the fit from its start leaves doubt.
 
-from typing import NamedTuple
+The linear parameters are solved exactly. Each of the others is scanned over its whole range, and where that is not
+enough, those of each term are drawn anew together. Least squares only proposes: every candidate is then fitted under
+the model's own law.
+"""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from misspec._checks import Floats
+from misspec.fitting.optimiser._guesses import guesses, landmarks, scattered
+from misspec.fitting.optimiser._inspection import Inspection
 from misspec.fitting.optimiser._likelihood import Likelihood
-from misspec.fitting.optimiser._problem import Mask, Optima, Problem
+from misspec.fitting.optimiser._local import Local, first_spacing
+from misspec.fitting.optimiser._problem import MARGIN, Mask, Optima, joined, some_start
+from misspec.fitting.optimiser._scan import Goal, scan
+from misspec.fitting.optimiser._separable import Separable
 
-_MAX_STEPS = 1_000
-_PARTIAL_STEPS = 200
-_SCOUTING_STEPS = 60
-# Restarts look at no more rows than this; the best of them is then fitted to all.
-_SCOUTING_ROWS = 1_000
-# An optimum counts as another only if it is better by this many nats. Mirror images and aliases tie.
-_MARGIN = 1e-2
-
-
-class Optimum(NamedTuple):
-    """The best fit that was found.
-
-    Attributes
-    ----------
-    total
-        The summed loss; infinite if no start was possible.
-    restarted
-        Whether it beat the fit from the problem's own start.
-    covariance
-        NaN for the parameters that lie on a bound, or that are not determined.
-    others
-        Distinct optima that fit about as well, each with its total.
-    """
-
-    values: Floats
-    total: float
-    converged: bool
-    restarted: bool
-    covariance: Floats
-    others: tuple[tuple[Floats, float], ...] = ()
+_SCOUTING_STEPS = 15
+# With fewer rows, residuals cannot show that a fit is sound.
+FEW_ROWS = 15
+_ROUNDS = 3
+_GUESSES_A_RESTART = 24
+_ELEMENTS = 4_000_000
 
 
-def optimise(problem: Problem, *, restarts: int, rng: np.random.Generator, warm: Floats | None = None) -> Optimum:
-    """The fit from the problem's start, or a better one from restarts. These wait until a ``warm`` start has failed."""
-    if warm is not None:
-        found = problem.descend(warm[None], tolerance=1e-12, max_steps=_MAX_STEPS)
-        if found.converged[0]:
-            return _optimum(problem, found, restarted=False)
-    start = np.where(np.isnan(problem.start), np.clip(1.0, problem.lower, problem.upper), problem.start)
-    best = problem.descend(start[None], tolerance=1e-12, max_steps=_MAX_STEPS)
-    from_start = best.total[0]
-    sample = problem.sample(_SCOUTING_ROWS, rng) if restarts else problem
-    # A fit that is still bad after the first restarts gets four times as many, over a wider range.
-    for count, decades in ((restarts, 2.0), (4 * restarts, 8.0)):
-        if not count or not start.size:
-            break
-        scout = _scout(sample, start, count, decades, rng)
-        rival = problem.descend(scout[None], tolerance=1e-12, max_steps=_MAX_STEPS)
-        if _beats(rival, best)[0]:
-            best = rival
-        # Parameters lose their effect where a peak has left the data, or an exponential has died away.
-        if best.converged[0] and np.isfinite(problem.covariance(best.values[0], np.ones(start.size, bool))).all():
-            break
-    return _optimum(problem, best, restarted=bool(best.total[0] < from_start - _MARGIN))
+def is_sound(problem: Likelihood, seen: Inspection) -> bool:
+    """Whether each parameter is pinned within the range over which it acts smoothly, and no pattern is left."""
+    if not (np.sqrt(np.vecdot(seen.root, seen.root)) <= 0.3 * seen.reach).all():
+        return False
+    for axis in problem.axes:
+        ordered = seen.residuals[np.argsort(axis.rows, kind="stable")]
+        # A missed wave of any frequency shows at one of these lags.
+        first, second = (ordered[lag:] @ ordered[:-lag] * np.sqrt(ordered.size) / (ordered @ ordered) for lag in (1, 2))
+        if first > 2 or min(first, second) < -3:
+            return False
+    return True
 
 
-def _optimum(problem: Problem, found: Optima, *, restarted: bool) -> Optimum:
-    values, total = found.values[0], float(found.total[0])
-    free = (problem.lower < values) & (values < problem.upper)
-    spread = problem.covariance(values, free) if np.isfinite(total) else np.full((values.size,) * 2, np.nan)
-    return Optimum(values, total, bool(found.converged[0]), restarted, spread)
+def may_alias(problem: Likelihood, values: Floats, seen: Inspection) -> Mask:
+    """The parameters that may have a better optimum however sound the fit looks, as frequencies on uneven times do."""
+    return (seen.reach < 0.1 * np.abs(values)) & (not all(axis.regular for axis in problem.axes))
 
 
-def partial_fits(batch: Likelihood, starts: Floats, fallback: Floats, tolerance: float) -> Optima:
-    """Each fit of a batch from its row of ``starts``; from ``fallback`` where that is better on the same rows."""
-    found = batch.descend(starts, tolerance=tolerance, max_steps=_PARTIAL_STEPS)
-    fallbacks = np.broadcast_to(fallback, starts.shape)
-    again = np.flatnonzero(~found.converged | (batch.totals(fallbacks) < found.total - _MARGIN))
-    if again.size:
-        rival = batch.select(again).descend(fallbacks[again], tolerance=tolerance, max_steps=_PARTIAL_STEPS)
-        wins = _beats(rival, Optima._make(part[again] for part in found))
-        for old, new in zip(found, rival, strict=True):
-            old[again[wins]] = new[wins]
-    return found
+class Search:
+    """``found`` holds every fit that was tried. ``reference`` is where a fit should lie, among those that tie."""
 
+    def __init__(self, problem: Likelihood, model: Separable, first: Floats) -> None:
+        self.problem, self.model, self.start = problem, model, some_start(problem)
+        self.reference, self.waves = self.start.copy(), np.zeros(first.size, dtype=bool)
+        self.found = problem.descend(first[None], tolerance=1e-4, max_steps=3)
+        self.seen: Inspection | None
+        self._take_aim()
+        self.terms = self._terms()
+        self.movers = np.flatnonzero(self.terms.any(axis=0))
 
-def _beats(rival: Optima, holder: Optima) -> Mask:
-    margin = _MARGIN + 100 * np.minimum(rival.blur, holder.blur)
-    settles = rival.converged & ~holder.converged & (rival.total <= holder.total + margin)
-    return np.asarray((rival.total < holder.total - margin) | settles)
+    @property
+    def best(self) -> Floats:
+        return np.asarray(self.found.values[self.found.total.argmin()])
 
+    @property
+    def total(self) -> float:
+        return float(self.found.total.min())
 
-def _scout(problem: Problem, start: Floats, count: int, decades: float, rng: np.random.Generator) -> Floats:
-    """The best of ``count`` short fits from around ``start``; of those that tie, the nearest."""
-    points = _scattered(problem, start, 4 * count, decades, rng)
-    # Each restart takes the best of four points, which passes over impossible ones.
-    totals = problem.totals(points).reshape(4, count).T
-    starts = points.reshape(4, count, -1)[totals.argmin(axis=1), np.arange(count)]
-    found = problem.descend(starts, tolerance=1e-4, max_steps=_SCOUTING_STEPS)
-    distance = np.nan_to_num(np.abs(found.values - start) / (np.abs(found.values) + np.abs(start))).sum(axis=1)
-    return np.asarray(found.values[np.where(found.total <= found.total.min() + _MARGIN, distance, np.inf).argmin()])
+    def run(self, restarts: int, rng: np.random.Generator) -> None:
+        self._offer(np.vstack([self.start, self.best]), 2, only_better=True)
+        self.sweep(self.movers)
+        for attempt in range(_ROUNDS if restarts else 0):
+            if self.seen and is_sound(self.problem, self.seen):
+                break
+            if self._redraw(restarts, rng):
+                self.sweep(self.movers)
+            elif attempt or (self.seen and not np.isnan(self.seen.root).any()):
+                break
 
+    def sweep(self, first: NDArray[np.intp]) -> None:
+        """Scan these parameters, and then all nonlinear ones until none has anything to gain from the others' moves."""
+        waiting = [index for index in first if index in self.movers]
+        for _ in range(4 * len(self.movers)):
+            if self.seen and self.problem.n_rows >= FEW_ROWS and is_sound(self.problem, self.seen):
+                doubtful = may_alias(self.problem, self.best, self.seen)
+                waiting = [index for index in waiting if doubtful[index]]
+            if not waiting:
+                break
+            index = waiting.pop(0)
+            found = scan(self.model, self.goal, self.best, self.nudges, index, self.start[index], self.problem.axes)
+            if found.onset is not None:
+                self.reference[index], self.waves[index] = found.onset, True
+            points = np.tile(self.best, (found.best.size, 1))
+            points[:, index] = found.best
+            if self._offer(points, len(points)):
+                waiting += [other for other in self.movers if other != index and other not in waiting]
 
-def _scattered(problem: Problem, start: Floats, count: int, decades: float, rng: np.random.Generator) -> Floats:
-    """Points that differ from ``start`` by factors, some slightly and some by ``decades``, all within the bounds."""
-    shape = (count, start.size)
-    reach = np.tile(np.geomspace(0.1, decades, count // 4), 4)[:, None]
-    flipped = rng.random(shape) < np.where(start == 0, 0.5, 0.1 * np.minimum(reach, 2))
-    points = np.where(start == 0, 1.0, start) * 10 ** (reach * rng.standard_normal(shape)) * np.where(flipped, -1, 1)
-    # Near restarts move every parameter; far ones leave some alone, since a start is seldom wrong in all.
-    points = np.where(rng.random(shape) < 0.3 * np.minimum(reach, 1), start, points)
-    lower, upper = problem.lower, problem.upper
-    mirrored = np.where(points < lower, 2 * lower - points, np.where(points > upper, 2 * upper - points, points))
-    anywhere = lower + (upper - lower) * rng.random(shape)
-    redrawn = np.isfinite(anywhere) & ((mirrored != points) | (rng.random(shape) < 0.5))
-    return np.where(redrawn, anywhere, mirrored)
+    def _redraw(self, restarts: int, rng: np.random.Generator) -> bool:
+        problem, before = self.problem, self.total
+        bounds = problem.lower, problem.upper
+        self._offer(scattered(self.start, bounds, 4 * restarts, 3.0, rng), -(-restarts // 2))
+        groups = np.unique(np.vstack([self.terms, self.terms.any(axis=0)]), axis=0)
+        groups = groups[groups.any(axis=1)]
+        affordable = _ELEMENTS // (problem.n_rows * (1 + int(self.model.linear.sum())) * max(len(groups), 1))
+        count = restarts * min(_GUESSES_A_RESTART, max(1, affordable // 16))
+        for group in rng.permutation(groups)[:12]:
+            misses = np.nan_to_num(self.goal.aim - problem.curve(self.best[None])[0], posinf=0, neginf=0)
+            centre = self.best if rng.random() < 0.3 and np.isfinite(self.total) else self.start
+            drawn = guesses(centre, bounds, problem.axes, misses * self.goal.weight, self.goal.aim, count, rng)
+            self._offer(np.where(group, drawn, self.best), -(-restarts // 2))
+        return self.total < before - 10 * MARGIN
+
+    def _offer(self, points: Floats, count: int, *, only_better: bool = False) -> bool:
+        """Fit the ``count`` most promising of ``points``. Whether that gained something worth a new look."""
+        if not len(points):
+            return False
+        before, (aim, weight) = self.total, (self.goal.aim, self.goal.weight)
+        solved, squares = self.model.solve(points, aim, weight)
+        # Equal sums are one curve reached twice.
+        order = np.unique(squares.astype(np.float32), return_index=True)[1][: 4 * count]
+        points, solved = points[order], solved[order]
+        totals = self.problem.totals(solved)
+        for share in (0.5, 0.0, None):
+            # Least squares may lead where the law cannot go, as to a negative rate. A flatter curve is safer.
+            if (lost := np.flatnonzero(~np.isfinite(totals))).size:
+                flatter = None if share is None else aim.mean() + share * (aim - aim.mean())
+                solved[lost] = points[lost] if flatter is None else self.model.solve(points[lost], flatter, weight)[0]
+                totals[lost] = self.problem.totals(solved[lost])
+        order = np.argsort(totals, kind="stable")[:count]
+        order = order[totals[order] < (before - MARGIN if only_better else np.inf)]
+        if order.size:
+            self.found = joined([self.found, self._fit(solved[order])])
+        if self.total < before - MARGIN:
+            self._take_aim()
+        return self.total < before - 10 * MARGIN
+
+    def _fit(self, starts: Floats) -> Optima:
+        return self.problem.descend(starts, tolerance=1e-4, max_steps=_SCOUTING_STEPS)
+
+    def _take_aim(self) -> None:
+        """Weigh the rows as the best fit so far does, and find small steps in its parameters."""
+        problem, point = self.problem, self.best[None]
+        at = problem.evaluate(point[:, None])[1]
+        weight, self.nudges, self.seen = np.ones(problem.n_rows), first_spacing(point)[0], None
+        if np.isfinite(self.total):
+            self.seen = problem.inspect(self.best, (problem.lower < self.best) & (self.best < problem.upper))
+            self.nudges = np.where(self.seen.idle, 0.0, 10 * self.seen.spacing)
+            own = Local(problem, at).working()[1][0]
+            if (typical := np.median(own)) > 0:
+                weight = np.clip(np.nan_to_num(own / typical, nan=1.0), 1e-3, 1e3)
+        self.goal = Goal(np.broadcast_to(problem.law.as_curve(problem.y, at), problem.y.shape), weight)
+
+    def _terms(self) -> Mask:
+        """For the offset and each linear parameter's column, the nonlinear parameters that shape it: (1 + L, k)."""
+        problem, linear, k = self.problem, self.model.linear, self.start.size
+        marks = landmarks(problem.axes)
+        terms = np.zeros((1 + int(linear.sum()), k), dtype=bool)
+        for setting in np.vstack([self.start, marks[:5, None] * np.linspace(1, 1.05, k)]):
+            moved = [np.where(np.eye(k, dtype=bool)[~linear], mark, setting) for mark in marks[1:4]]
+            offset, columns = self.model.terms(np.clip(np.vstack([setting, *moved]), problem.lower, problem.upper))
+            parts = np.concatenate([offset[:, None], columns], axis=1)
+            changed = np.abs(parts[1:] - parts[0]) > 1e-10 * (np.abs(offset[1:]) + np.abs(offset[0]))[:, None]
+            changed |= np.isfinite(parts[1:]) != np.isfinite(parts[0])
+            terms[:, ~linear] |= changed.any(axis=-1).reshape(len(moved), -1, len(terms)).any(axis=0).T
+        return terms
