@@ -33,7 +33,9 @@ def test_an_autoregression_has_the_exact_likelihood_and_its_maximum(series, orde
 
     def exact(values):
         a, b, *phi, sigma = values
-        return stats.multivariate_normal.logpdf(series.y, a + b * X, sigma**2 * linalg.toeplitz(autocorrelations(phi, N)))
+        return stats.multivariate_normal.logpdf(
+            series.y, a + b * X, sigma**2 * linalg.toeplitz(autocorrelations(phi, N))
+        )
 
     values = np.array(list(found.parameters.values()))
     assert found.log_likelihood == pytest.approx(exact(values))
@@ -103,7 +105,9 @@ def test_a_fitted_sigma_adds_to_the_diagonal_of_a_singular_covariance(series):
     found = line(covariance=shared, sigma="s", bounds={"s": (0, None)}).fit(series, rng=0)
 
     def exact(values):
-        return stats.multivariate_normal.logpdf(series.y, values[0] + values[1] * X, shared + values[2] ** 2 * np.eye(N))
+        return stats.multivariate_normal.logpdf(
+            series.y, values[0] + values[1] * X, shared + values[2] ** 2 * np.eye(N)
+        )
 
     values = np.array([found.parameters[name] for name in "abs"])
     assert found.log_likelihood == pytest.approx(exact(values))

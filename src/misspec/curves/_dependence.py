@@ -132,7 +132,7 @@ def _matrix(given: Any, *, definite: bool) -> Floats:
     if isinstance(given, str | os.PathLike):
         table = read_table(given)
         # R and pandas write the rows' names in a first column.
-        named = table.shape[1] == len(table) + 1 and table.columns[0] != "column1"
+        named = table.shape[1] == len(table) + 1 and table.columns[1] != "column2"
         given = np.column_stack([finite_column(table, column) for column in table.columns[int(named) :]])
     matrix = finite_array(given, "the matrix", ndim=2)
     if matrix.shape[0] != matrix.shape[1]:

@@ -6,10 +6,12 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
+import pandas as pd
 
 from misspec._checks import Floats, Seed, positive
 from misspec._errors import InputError
 from misspec.fitting import Estimate, Inference, Table, as_frame, confidence_band, estimate, prediction_band
+from misspec.fitting.subjects import Subjects
 from misspec.selection import shares_rows
 
 if TYPE_CHECKING:
@@ -76,6 +78,12 @@ class Fit:
     def derived(self) -> Mapping[str, Mapping[str, Any]]:
         """For each of the curve's ``derived``: its ``value``, ``error``, ``robust_error`` and ``interval``."""
         return self._inference.derived
+
+    @property
+    def subjects(self) -> pd.DataFrame:
+        """For each subject, its most likely value of each parameter in ``random``; empty if there are none."""
+        found, effects = self._estimate, self._estimate.model.dependence
+        return effects.table(found.model, found.rows, found.values) if isinstance(effects, Subjects) else pd.DataFrame()
 
     @property
     def converged(self) -> bool:

@@ -6,6 +6,7 @@ import pandas as pd
 from misspec.curves import Fit, Fits
 from misspec.fitting import noise_text, with_interval
 from misspec.plot._curves import MOST_DOTS, MOST_PANELS, fits, residuals
+from misspec.report._noise import noise_sections
 from misspec.report._page import Page, Picture, Section
 
 
@@ -45,7 +46,9 @@ def page(result: Fits) -> Page:
     ]
     conclusion = f"Curves fitted to {len(result.training):,} rows of {result.y}."
     summary = [f"{name}: {fit._inference}" for name, fit in result.models.items()]
-    return Page("Fitted curves", conclusion, summary, result.warnings, [Section("Fits", blocks)])
+    return Page(
+        "Fitted curves", conclusion, summary, result.warnings, [Section("Fits", blocks), *noise_sections(result)]
+    )
 
 
 def _values(fit: Fit) -> pd.DataFrame:

@@ -98,9 +98,16 @@ class Subjects(Dependent):
         return self._cohort(model, rows).perturbed(values, bias, level, scatter, rng)
 
     def own_symbols(self, model: Model, rows: Rows, values: Floats) -> dict[str, Any]:
-        """For each parameter with random effects, its most likely value on each row."""
-        symbols = self._cohort(model, rows).symbols(values, rows.y)
-        return {symbol: symbols[symbol] for symbol, _ in self._spread.effects}
+        """The model's symbols, with each subject's most likely values on its rows."""
+        return self._cohort(model, rows).symbols(values, rows.y)
+
+    @np.errstate(all="ignore")
+    def table(self, model: Model, rows: Rows, values: Floats) -> pd.DataFrame:
+        """Each subject's most likely value of each parameter that has random effects."""
+        symbols = self.own_symbols(model, rows, values)
+        own = pd.DataFrame({symbol: symbols[symbol] for symbol, _ in self._spread.effects})
+        columns = sorted(self.labels, key=lambda column: np.unique(rows.inputs[column]).size)
+        return own.groupby([pd.Series(rows.inputs[column], name=column) for column in columns], sort=False).first()
 
     def doubts(self, model: Model, rows: Rows, values: Floats) -> Iterator[str]:
         cohort = self._cohort(model, rows)
