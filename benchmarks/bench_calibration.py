@@ -8,6 +8,7 @@ import sys
 import tempfile
 import time
 import warnings
+from functools import partial
 from pathlib import Path
 
 import emdcmp
@@ -24,7 +25,7 @@ C = [2.0**power for power in range(-4, 5)]
 # The fewest paths that emdcmp's own calibration draws.
 PATHS, EXPERIMENTS = 128, 1024
 # Both peers take minutes or days for the whole, and the same time for each path or experiment.
-THEIR_PATHS, FIRAS_EXPERIMENTS = 4, 64
+THEIR_PATHS, FIRAS_EXPERIMENTS = 4, 48
 BASELINE = "719b014"
 FIRAS = Path(os.environ.get("MISSPEC_SHARED", ROOT.parent / "shared"), "data/firas/firas_monopole_spec_v1.txt")
 
@@ -63,16 +64,14 @@ def black_body():
 
 
 def command_seconds(source, n_experiments):
-    command = [sys.executable, "-m", "misspec", "calibrate", ROOT / "examples/firas.toml", "--data", FIRAS]
-    paths = os.pathsep.join([str(source), os.environ.get("PYTHONPATH", "")])
-    settings = os.environ | {"PYTHONPATH": paths, "OPENBLAS_NUM_THREADS": "1"}
-    return seconds(
-        lambda: subprocess.run(
-            [*command, f"--experiments={n_experiments}"], env=settings, capture_output=True, check=True
-        ),
-        repeats=1,
-        clock=lambda: sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]),
-    )
+    # The peers come last on the path: the earlier misspec needs some of them, but not emdcmp's old pydantic.
+    peers = str(Path(emdcmp.__file__).parents[1])
+    program = f"import sys; sys.path.append({peers!r}); from misspec.cli import main; main()"
+    command = [sys.executable, "-c", program, "calibrate", ROOT / "examples/firas.toml", "--data", FIRAS]
+    settings = os.environ | {"PYTHONPATH": str(source), "OPENBLAS_NUM_THREADS": "1"}
+    before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+    subprocess.run([*command, f"--experiments={n_experiments}"], env=settings, capture_output=True, check=True)
+    return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
 
 
 def firas():
@@ -83,11 +82,12 @@ def firas():
         return
     with tempfile.TemporaryDirectory() as folder:
         subprocess.run(["tar", "-x", "-C", folder], input=archive.stdout, check=True)
-        # The first run also compiles the source, and is not counted.
-        _, start, some = (command_seconds(Path(folder, "src"), n) for n in (1, 1, 1 + FIRAS_EXPERIMENTS))
-    before = start + (some - start) * (EXPERIMENTS - 1) / FIRAS_EXPERIMENTS
-    figure(f"commit {BASELINE}, extrapolated from {FIRAS_EXPERIMENTS} experiments", before, "s")
-    now = command_seconds(ROOT / "src", EXPERIMENTS)
+        baseline = partial(command_seconds, Path(folder, "src"))
+        # The first run compiles the source. The others come before and after ours, since the machine's speed drifts.
+        _, start, first = baseline(1), baseline(1), baseline(1 + FIRAS_EXPERIMENTS)
+        now, second = command_seconds(ROOT / "src", EXPERIMENTS), baseline(1 + FIRAS_EXPERIMENTS)
+    before = start + ((first + second) / 2 - start) * (EXPERIMENTS - 1) / FIRAS_EXPERIMENTS
+    figure(f"commit {BASELINE}, extrapolated from twice {FIRAS_EXPERIMENTS} experiments", before, "s")
     figure("misspec", now, "s")
     figure("  times faster", before / now, "×", at_least=5)
 

@@ -64,7 +64,7 @@ class BetaSampler:
     def __init__(self, alpha: Floats, beta: Floats, size: int) -> None:
         shapes = np.array([alpha, beta]).reshape(2, len(alpha), -1, 1)
         # Gamma(a) = Gamma(a + 1) U^(1/a) carries the method below shape 1.
-        self._lifted = (shapes < 1).any(axis=(0, 2, 3)).nonzero()[0]
+        self._lifted = np.flatnonzero((shapes < 1).any(axis=(0, 2, 3)))
         self._decay_rates = np.where(shapes < 1, 1 / shapes, 0)[:, self._lifted].astype(np.float32)
         self._scale = shapes + (shapes < 1) - 1 / 3
         self._spread = (1 / np.sqrt(9 * self._scale)).astype(np.float32)

@@ -28,7 +28,7 @@ def draw_ends(grid: Grid, c_values: Floats, size: int, rng: np.random.Generator)
         with np.errstate(all="ignore"):
             strain = np.fmax(np.fmax(-shifts[0] / room, (shifts[0] - shifts[1]) / span), 0)
         batches.append(np.vstack([shifts, strain]).compress(strain <= limits.max(), axis=1))
-        accepted, proposed = accepted + np.count_nonzero(strain <= limits.min()), proposed + len(strain)
+        accepted, proposed = accepted + int((strain <= limits.min()).sum()), proposed + len(strain)
     proposals = np.hstack(batches)
     ends = proposals[:2].take([(proposals[2] <= limit).nonzero()[0][:size] for limit in limits], axis=1)
     ends *= scales[:, None]

@@ -56,7 +56,7 @@ class Shares:
         All values of c use the same random numbers, which saves time, and keeps results smooth from one to the next.
         """
         centre, is_beta, is_coin = self.centre[rows, :1, None], self._betas[rows, :, None], self._coins[rows, :, None]
-        betas, coins = is_beta.any(axis=(1, 2)).nonzero()[0], is_coin.any(axis=(1, 2)).nonzero()[0]
+        betas, coins = np.flatnonzero(is_beta.any(axis=(1, 2))), np.flatnonzero(is_coin.any(axis=(1, 2)))
         alpha, beta = self._shapes[:, rows][:, betas]
         sampler = BetaSampler(alpha, beta, size) if len(betas) else None
         while sampler and is_beta.all():

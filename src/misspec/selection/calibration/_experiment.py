@@ -79,7 +79,7 @@ def run_experiments(
     # A batch is always made whole, so that its rounding cannot depend on which experiments were finished or asked for.
     first = indexes[0] // size * size
     seeds = {index: child_seed(plan.entropy, "experiment", distribution, index) for index in range(first, first + size)}
-    made = {}
+    made: dict[int, Replication] = {}
     if isinstance(experiment, Batched) and size > 1:
         # If the batch fails, its experiments run alone, so that only the one at fault is lost.
         with suppress(Exception):
