@@ -56,7 +56,7 @@ def black_body():
     figure("misspec, CPU time", ours, "s")
     figure("  times faster", theirs / ours, "×", at_least=2000)
     two = seconds(lambda: calibrate(EXPERIMENTS, n_jobs=2), repeats=1, clock=time.perf_counter)
-    figure("two processes against one, their start included", one / two, "×")
+    figure("two processes against one, their start included", one / two, "×", at_least=1.7)
 
     few, many = (peak_bytes(lambda n=n: calibrate(n)) for n in (16, 160))
     figure("peak memory, 16 experiments", few / 1e6, "MB")

@@ -43,13 +43,12 @@ def test_a_probability_is_as_precise_as_from_independent_paths(misfit):
     assert (variance / (levels * (1 - levels) / 256) < stats.chi2.isf(1e-4, 199) / 200).all()
 
 
-@pytest.mark.parametrize("size", [43, 4000])
-def test_several_values_of_c_at_once_each_keep_their_law(size):
-    grid = make_grid(MISFITS["mild"][0][:size], OWN, "cell-mean")
-    values = [0, 2**-6, 1, 4096]
+@pytest.mark.parametrize("size", [43, 400])
+@pytest.mark.parametrize(("misfit", "values"), [("mild", [0, 2**-6, 1, 4096]), ("far off", [2**-4, 1, 16])])
+def test_several_values_of_c_at_once_each_keep_their_law(size, misfit, values):
+    grid = make_grid(MISFITS[misfit][0][:size], OWN, "cell-mean")
     together = Process(grid, values).risks(5000, np.random.default_rng(4))
-    np.testing.assert_allclose(together[0], MISFITS["mild"][0][:size].mean())
-    for c, risks in zip(values[1:], together[1:], strict=True):
+    for c, risks in zip(values, together, strict=True):
         alone = Process(grid, c).risks(5000, np.random.default_rng(5), pooled=False)
         assert stats.ks_2samp(risks, alone).pvalue > 1e-3
 

@@ -19,24 +19,34 @@ def draw_ends(grid: Grid, c_values: Floats, size: int, rng: np.random.Generator)
     room, span, scales = centre[0] - grid.floor, centre[1] - centre[0], np.sqrt(c_values)
     with np.errstate(divide="ignore"):
         limits = 1 / scales
-    batches, accepted, proposed = [], 0, 0
+    loosest, strictest = limits.max(), limits.min()
+    shifts, strains, accepted, proposed = [], [], 0, 0
     while accepted < size:
-        # Enough for the rest at the rate seen so far, and a quarter more.
-        batch = 5 * (size - accepted) * (proposed + 1) // (4 * accepted + 4) + 16
-        shifts = rng.standard_normal((2, min(batch, _LARGEST_BATCH))) * spread
+        # Enough for the rest at the rate seen so far, and an eighth more.
+        batch = min(9 * (size - accepted) * (proposed + 1) // (8 * accepted + 8) + 16, _LARGEST_BATCH)
+        shift = rng.standard_normal((2, batch))
+        shift *= spread
         # A proposal crosses the floor, or the other end, once √c exceeds 1 / strain.
         with np.errstate(all="ignore"):
-            strain = np.fmax(np.fmax(-shifts[0] / room, (shifts[0] - shifts[1]) / span), 0)
-        batches.append(np.vstack([shifts, strain]).compress(strain <= limits.max(), axis=1))
-        accepted, proposed = accepted + int((strain <= limits.min()).sum()), proposed + len(strain)
-    proposals = np.hstack(batches)
-    ends = proposals[:2].take([(proposals[2] <= limit).nonzero()[0][:size] for limit in limits], axis=1)
+            strain = np.fmax(np.fmax(-shift[0] / room, (shift[0] - shift[1]) / span), 0)
+        useful = (strain <= loosest).nonzero()[0]
+        shifts.append(shift.take(useful, axis=1))
+        strains.append(strain.take(useful))
+        accepted, proposed = accepted + int(np.count_nonzero(strains[-1] <= strictest)), proposed + batch
+    shift, strain = np.concatenate(shifts, axis=1), np.concatenate(strains)
+    ends = np.empty((2, len(limits), size))
+    ends[...] = shift[:, None, :size]
+    for row in (limits < strain[:size].max()).nonzero()[0]:
+        # Later proposals take the places of those that this c refuses.
+        refused = (strain[:size] > limits[row]).nonzero()[0]
+        spare = (strain[size:] <= limits[row]).nonzero()[0][: len(refused)] + size
+        ends[0, row, refused], ends[1, row, refused] = shift[0].take(spare), shift[1].take(spare)
     ends *= scales[:, None]
     ends += centre[..., None]
     # Only rounding can have crossed the two limits.
     np.maximum(ends[0], grid.floor, out=ends[0])
     np.maximum(ends[1], ends[0], out=ends[1])
-    return np.asarray(ends)
+    return ends
 
 
 def end_moments(grid: Grid, c: float, height_mean: float, height_variance: float) -> tuple[float, float]:

@@ -21,8 +21,8 @@ from misspec.emd._shares import MOST_VARIANCE, Shares, splits
 
 MAX_C = 2.0**20
 MAX_PATHS = 10**7
-# Shares drawn at once: few enough to stay in the processor's cache.
-_BLOCK = 1 << 15
+# Shares drawn at once: few enough to stay in the processor's cache. A pool and its paths take half each.
+_BLOCK = 1 << 16
 _PATHS_PER_POOLED_DRAW = 32
 # How much the sharing may add to the Monte Carlo variance of a mean over paths.
 _ADDED_VARIANCE = 0.02
@@ -55,12 +55,13 @@ class Process:
 
     def risks(self, n_paths: int, rng: np.random.Generator, *, pooled: bool = True) -> Floats:
         """(n_paths,), or (values of c, n_paths). Unless ``pooled``, they are those of `paths` from the same ``rng``."""
-        starts, rises = draw_ends(self._grid, self._c, n_paths, rng)
+        stream = _stream(rng)
+        starts, rises = draw_ends(self._grid, self._c, n_paths, stream)
         rises -= starts
         if pooled and self._grid.n_cells >= _FEWEST_CELLS_TO_POOL:
-            blocks = self._pooled_heights(starts, rises, _stream(rng))
+            blocks = self._pooled_heights(starts, rises, stream)
         else:
-            blocks = (fold(shares, self._grid.weights)[0] for shares in self._whole_paths(n_paths, _stream(rng)))
+            blocks = (fold(shares, self._grid.weights)[0] for shares in self._whole_paths(n_paths, stream))
         done = 0
         while done < n_paths:
             heights = next(blocks)[:, : n_paths - done]
@@ -71,11 +72,11 @@ class Process:
 
     def paths(self, n_paths: int, rng: np.random.Generator) -> Floats:
         """(n_paths, N + 1) independent paths, at the one value of c."""
-        n_cells = self._grid.n_cells
+        n_cells, stream = self._grid.n_cells, _stream(rng)
         nodes = np.empty((n_cells + 1, n_paths))
-        nodes[[0, -1]] = draw_ends(self._grid, self._c, n_paths, rng)[:, 0]
+        nodes[[0, -1]] = draw_ends(self._grid, self._c, n_paths, stream)[:, 0]
         middles, halves = splits(n_cells)
-        blocks, done = self._whole_paths(n_paths, _stream(rng)), 0
+        blocks, done = self._whole_paths(n_paths, stream), 0
         while done < n_paths:
             shares = next(blocks)[:, 0, : n_paths - done]
             nodes[middles, done : done + shares.shape[1]] = shares
@@ -97,15 +98,17 @@ class Process:
         """Endless blocks (values of c, paths) of W."""
         weights, reuse = self._grid.weights, _PATHS_PER_POOLED_DRAW
         fresh = influential(self._shares, weights, starts, rises, _ADDED_VARIANCE / (reuse - 1))
-        size = _block_size(-(-starts.shape[1] // reuse), max(len(weights), reuse * len(fresh)) * len(self._c))
+        size = _block_size(-(-starts.shape[1] // reuse), 2 * max(len(weights), reuse * len(fresh)) * len(self._c))
         pools, blocks = self._shares.draws(slice(None), size, stream), self._shares.draws(fresh, reuse * size, stream)
         for pool, block in zip(pools, blocks, strict=True):
             # One entry for each interval, and then for each cell.
             heights = [*fold(pool, weights)[:, :, None], *weights]
+            if block.shape[1] < pool.shape[1]:
+                block = block.repeat(pool.shape[1], axis=1)
             shares = block.reshape(len(fresh), -1, reuse, size)
             for interval, share in zip(fresh.tolist()[::-1], shares[::-1], strict=True):
                 heights[interval] = join(share, heights[2 * interval + 1], heights[2 * interval + 2])
-            yield heights[0].reshape(len(self._c), -1)
+            yield heights[0].reshape(-1, reuse * size)
 
 
 def _stream(rng: np.random.Generator) -> np.random.Generator:

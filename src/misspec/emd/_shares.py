@@ -51,12 +51,15 @@ class Shares:
         )
 
     def draws(self, rows: NDArray[np.intp] | slice, size: int, stream: np.random.Generator) -> Iterator[Floats]:
-        """Endless blocks (rows, values of c, size), each of which overwrites the last.
+        """Endless blocks (rows, values of c or 1, size), each of which overwrites the last.
 
         All values of c use the same random numbers, which saves time, and keeps results smooth from one to the next.
         """
         centre, is_beta, is_coin = self.centre[rows, :1, None], self._betas[rows, :, None], self._coins[rows, :, None]
         betas, coins = np.flatnonzero(is_beta.any(axis=(1, 2))), np.flatnonzero(is_coin.any(axis=(1, 2)))
+        # Where every c gives the same shares, as under wild misfit, one column stands for all.
+        if not len(betas) and (is_coin == is_coin[:, :1]).all():
+            is_beta, is_coin = is_beta[:, :1], is_coin[:, :1]
         alpha, beta = self._shapes[:, rows][:, betas]
         sampler = BetaSampler(alpha, beta, size) if len(betas) else None
         while sampler and is_beta.all():

@@ -21,7 +21,7 @@ FAMILIES = ("gaussian", "student-t", "skewed", "uniform")
 _REFERENCE_SIZE, _FEWEST_REPEATS = 16_384, 8
 _BIAS_TERMS = 4
 # Replications whose refits share a batch, and the rows that all their folds may have together.
-_LARGEST_BATCH, _BATCH_ROWS = 16, 20_000
+_LARGEST_BATCH, _BATCH_ROWS = 64, 20_000
 # In nats: a refit stops about a hundredth of a standard error from its optimum.
 _TOLERANCE = 1e-4
 
