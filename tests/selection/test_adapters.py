@@ -208,6 +208,17 @@ def test_lmfit_results_are_scored_in_sample_with_a_warning():
     assert result.table.loc["line", "risk"] == pytest.approx(stats.norm(0, residuals.std()).entropy())
 
 
+def test_relative_weights_get_a_fitted_scale_unless_the_fit_says_that_they_are_absolute():
+    weights = 1 / (10 + X)
+    relative, absolute = line(weights=weights), line(weights=weights, scale_covar=False)
+    with pytest.warns(misspec.MisspecWarning, match="taken as relative"):
+        row = misspec.criteria({"m": relative}, include=["aic"]).table.loc["m"]
+    sigma = np.sqrt(relative.chisqr / Y.size) / weights
+    assert row["aic"] == pytest.approx(2 * 3 - 2 * stats.norm(relative.best_fit, sigma).logpdf(Y).sum())
+    with pytest.warns(misspec.MisspecWarning, match="errors are misjudged"):
+        assert misspec.criteria({"m": absolute}, include=["aic"]).table.loc["m", "parameters"] == 2
+
+
 def test_lmfit_results_on_new_data_and_with_weights():
     sigma = np.linspace(0.2, 0.4, 50)
     fit = line(weights=1 / sigma)

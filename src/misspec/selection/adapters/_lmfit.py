@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
+from scipy import special
 
 from misspec._checks import Floats, finite_array
 from misspec._errors import InputError
@@ -16,7 +17,7 @@ NOISE = "noise_sigma"
 
 @dataclass(frozen=True, eq=False)
 class LeastSquaresFit:
-    """A `Fittable` whose noise is 1/weights if the fit had weights, and otherwise one more fitted parameter.
+    """A `Fittable` whose noise is 1/weights, or one more fitted parameter, or for relative weights their product.
 
     Data are ``y`` at the fit's own inputs, ``(x, y)`` or ``(x, y, sigma)``; ``x`` may map variables to their values.
     """
@@ -69,9 +70,8 @@ class LeastSquaresFit:
     def weighted(self) -> bool:
         return self.known_sigma is not None
 
-    @property
-    def reduced_chi_square(self) -> float:
-        return float(self.result.redchi)
+    def with_fitted_scale(self) -> Self:
+        return self.with_parameters({NOISE: float(np.sqrt(self.result.chisqr / self.result.ndata))})
 
     def has_seen(self, data: Any) -> bool:
         inputs, outcomes, _ = self._unpack(data)
@@ -101,7 +101,11 @@ class LeastSquaresFit:
         inputs, outcomes, sigma = self._unpack(data)
         weights = np.broadcast_to(1 / sigma, outcomes.shape) if self.weighted else None
         result = self.result.model.fit(outcomes, self.result.params, weights=weights, **inputs)
-        return self.with_parameters(self.from_result(self.name, result).parameters)
+        found = self.from_result(self.name, result)
+        scaled = self.weighted and NOISE in self.parameters
+        # These weights hold the scale already.
+        factor = {NOISE: self.parameters[NOISE] * found.with_fitted_scale().parameters[NOISE]} if scaled else {}
+        return self.with_parameters({**found.parameters, **factor})
 
     def _mean(self, inputs: Mapping[str, Any], shape: tuple[int, ...]) -> Floats:
         for key in self.result.var_names:
@@ -115,8 +119,8 @@ class LeastSquaresFit:
         return mean
 
     def _unpack(self, data: Any) -> tuple[dict[str, Any], Floats, Any]:
-        inputs = dict(self.result.userkws)
-        sigma: Any = self.known_sigma if self.weighted else self.parameters[NOISE]
+        inputs, scale = dict(self.result.userkws), self.parameters.get(NOISE, 1.0)
+        sigma: Any = self.known_sigma if self.weighted else 1.0
         if not isinstance(data, tuple):
             outcomes = finite_array(data, "data", item="observation")
             if outcomes.shape != self.outcomes.shape:
@@ -124,7 +128,7 @@ class LeastSquaresFit:
                     f"Model {self.name!r} was fitted to y of shape {self.outcomes.shape}, but the data have shape "
                     f"{outcomes.shape}. Pass new data as the tuple (x, y)."
                 )
-            return inputs, outcomes, sigma
+            return inputs, outcomes, scale * sigma
         if len(data) not in (2, 3):
             raise InputError(f"Model {self.name!r} is an lmfit result, so data must be (x, y) or (x, y, sigma).")
         outcomes = finite_array(data[1], "y", item="observation")
@@ -137,7 +141,7 @@ class LeastSquaresFit:
             sigma = sigma.flat[0]
         elif self.weighted and not all(np.array_equal(inputs[key], old) for key, old in self.result.userkws.items()):
             raise InputError(f"Model {self.name!r} was fitted with weights, so new data need theirs: (x, y, sigma).")
-        return inputs, outcomes, sigma
+        return inputs, outcomes, scale * sigma
 
     def _variables(self, given: Any) -> dict[str, Floats]:
         names = [key for key in self.result.model.independent_vars if np.ndim(self.result.userkws.get(key))]
@@ -147,6 +151,34 @@ class LeastSquaresFit:
         elif len(names) <= 1:
             return {key: finite_array(given, key, item="observation") for key in names}
         raise InputError(f"Model {self.name!r} depends on {', '.join(names)}. Pass x as a dictionary with those keys.")
+
+
+def rescaled(fits: Sequence[LeastSquaresFit]) -> tuple[list[LeastSquaresFit], list[str]]:
+    """The fits whose weights can only be relative, each with their scale fitted; and what to say of that.
+
+    lmfit cannot tell 1/sigma from 1/y. Weights are taken as relative if no model that has them comes near the
+    chi-square that they promise.
+    """
+    alike: dict[bytes, list[LeastSquaresFit]] = {}
+    for fit in fits:
+        if fit.known_sigma is not None:
+            alike.setdefault(fit.known_sigma.tobytes(), []).append(fit)
+    changed, doubts = [], []
+    for group in alike.values():
+        best = min((fit.result for fit in group), key=lambda result: result.redchi)
+        unlikely = not 1e-3 < special.chdtr(best.nfree, best.chisqr) < 1 - 1e-3
+        if 1 / (limit := 2 if unlikely else 5) < best.redchi < limit:
+            continue
+        opening = f"With lmfit's weights as 1/sigma, the best reduced chi-square is {best.redchi:.3g}, far from 1."
+        if best.chisqr > 0 and all(fit.result.scale_covar for fit in group):
+            changed += [fit.with_fitted_scale() for fit in group]
+            doubts.append(
+                f"{opening} So they are taken as relative, and each model fits their scale, {NOISE}. If they are "
+                "absolute, fit with scale_covar=False."
+            )
+        else:
+            doubts.append(f"{opening} Either the errors are misjudged, or no model fits within them.")
+    return changed, doubts
 
 
 def shared_outcomes(fits: Sequence[LeastSquaresFit]) -> Floats:

@@ -8,7 +8,7 @@ import numpy as np
 
 from misspec._errors import InputError
 from misspec.selection._candidate import Candidate, Losses, UnscorableError
-from misspec.selection.adapters._lmfit import LeastSquaresFit, shared_outcomes
+from misspec.selection.adapters._lmfit import LeastSquaresFit, rescaled, shared_outcomes
 from misspec.selection.adapters._posterior import Posterior, check_same_outcomes
 from misspec.selection.adapters._predictive import posterior_losses, reliability_doubts
 from misspec.selection.adapters._scipy import Distribution
@@ -46,19 +46,15 @@ def recognise_all(
             if failures is None:
                 raise
             failures[name] = str(error)
-    doubts = []
+    doubts: list[str] = []
     check_same_outcomes({name: model for name, model in recognised.items() if isinstance(model, Posterior)})
 
     fits = [model for model in recognised.values() if isinstance(model, LeastSquaresFit)]
     if fits:
         outcomes = shared_outcomes(fits)
         data = outcomes if data is None else data
-        misfit = [fit.reduced_chi_square for fit in fits if fit.weighted]
-        if misfit and not 0.2 < min(misfit) < 5:
-            doubts.append(
-                f"lmfit's weights are taken as 1/sigma, but the best reduced chi-square is {min(misfit):.3g}, far "
-                "from 1. If the weights are only relative, rescale them; otherwise no model fits within the errors."
-            )
+        relative, doubts = rescaled(fits)
+        recognised |= {fit.name: fit for fit in relative}
 
     distributions = {model.discrete: name for name, model in recognised.items() if isinstance(model, Distribution)}
     if len(distributions) == 2:
