@@ -21,13 +21,17 @@ if TYPE_CHECKING:
     from misspec.selection import (
         Calibration,
         Candidate,
+        Check,
         Comparison,
         Criteria,
+        Finding,
         Fittable,
         Losses,
+        Outcomes,
         Posterior,
         Replication,
         calibrate,
+        check,
         compare,
     )
     from misspec.selection.criteria import criteria
@@ -35,15 +39,19 @@ if TYPE_CHECKING:
 __all__ = [
     "Calibration",
     "Candidate",
+    "Check",
     "Comparison",
     "Criteria",
+    "Finding",
     "Fittable",
     "InputError",
     "Losses",
     "MisspecWarning",
+    "Outcomes",
     "Posterior",
     "Replication",
     "calibrate",
+    "check",
     "compare",
     "criteria",
 ]

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -25,6 +25,9 @@ from misspec.cli._problem import (
     number,
     with_options,
 )
+
+if TYPE_CHECKING:
+    from misspec.curves import Fits
 
 Text = str | None
 Texts = list[str] | None
@@ -91,6 +94,9 @@ def command(
     criteria: Annotated[
         bool, typer.Option("--criteria", help="Also show AIC, BIC, Bayes factors, MDL and elpd.")
     ] = False,
+    improve: Annotated[
+        bool, typer.Option("--improve", help="Try the remedies for the best model, and enter those that help.")
+    ] = False,
     evidence: Annotated[Text, _option("METHOD", "For --criteria: laplace (default) or nested.")] = None,
     experiments: ExperimentsOption = None,
     jobs: JobsOption = None,
@@ -120,18 +126,19 @@ def command(
         separator=separator,
         header=header,
         dates=dates,
-        sheet=None if sheet is None else _name_or_position(sheet),
+        sheet=None if sheet is None else name_or_position(sheet),
         groups=groups,
         replications=replications,
     )
     calibrating = given(experiments=experiments, jobs=jobs, scheduler=scheduler, checkpoint=checkpoint)
-    units = None if unit is None else [_name_or_position(part.strip()) for part in unit.split(",")]
+    units = None if unit is None else [name_or_position(part.strip()) for part in unit.split(",")]
     posterior = given(variable=variable, replicated=replicated, unit=units, held_out=held_out)
     classical = given(criteria=criteria or evidence is not None, evidence=evidence)
     auto = c is not None and c.lower() == "auto"
     rule = given(c=None if c is None else "auto" if auto else number(c, "--c"))
     rule |= given(threshold=threshold, process=process, n_paths=n_paths)
     every = formulas | reading | calibrating | posterior | classical | given(data=data, simulated=simulated)
+    every |= given(improve=improve)
     every |= {"c auto": True} if auto else {}
 
     def allow(form: str, *names: str) -> None:
@@ -160,31 +167,33 @@ def command(
         allow("tables of losses", *reading, "simulated", "criteria")
         results = _losses(sources[0], simulated, reading, rule, criteria, seed)
     else:
-        allow("formulas", *formulas, *reading, *calibrating, *classical, "data", "c auto")
-        results = _formulas(sources[0], formulas | reading | rule | given(data=data), calibrating, classical, seed)
+        allow("formulas", *formulas, *reading, *calibrating, *classical, "data", "c auto", "improve")
+        fits = fitted(sources[0], formulas | reading | rule | given(data=data), seed)
+        results = _formulas(fits.improve(rng=seed) if improve else fits, calibrating, classical, seed)
     _present(results, sensitivity=sensitivity, as_json=as_json, report=report)
 
 
-def _name_or_position(text: str) -> str | int:
+def name_or_position(text: str) -> str | int:
     return int(text) if text.isdecimal() else text
 
 
-def _formulas(
-    source: Path, options: Mapping[str, Any], calibrating: Mapping[str, Any], classical: Mapping[str, Any], seed: int
-) -> dict[str, Any]:
-    from misspec._jobs import cluster
+def fitted(source: Path, options: Mapping[str, Any], seed: int) -> "Fits":
     from misspec.curves._file import fit_fields, read_problem
-    from misspec.curves._rivals import verdict
 
     if source.suffix.lower() == ".toml":
-        fits = fit_fields(with_options(read_problem(source), options), source, seed)
-    elif options.keys() & {"model", "try"} and "data" not in options:
-        fits = fit_fields(with_options({"data": source}, options), None, seed)
-    else:
-        raise InputError(
-            f"{source}: a table needs either --y and --model NAME=FORMULA or --try SET, to fit models to it, or "
-            "no such options, if it holds losses. A file of models must end in .toml, and only it takes --data."
-        )
+        return fit_fields(with_options(read_problem(source), options), source, seed)
+    if options.keys() & {"model", "try"} and "data" not in options:
+        return fit_fields(with_options({"data": source}, options), None, seed)
+    raise InputError(
+        f"{source}: a table needs either --y and --model NAME=FORMULA or --try SET, to fit models to it, or "
+        "no such options, if it holds losses. A file of models must end in .toml, and only it takes --data."
+    )
+
+
+def _formulas(fits: "Fits", calibrating: Mapping[str, Any], classical: Mapping[str, Any], seed: int) -> dict[str, Any]:
+    from misspec._jobs import cluster
+    from misspec.curves._rivals import verdict
+
     if calibrating and fits._defaults.compare.get("c") != "auto":
         raise InputError(f"--{next(iter(calibrating))} concerns the calibration of c. Add --c auto, or leave it out.")
     get, comparison, calibration = calibrating.get, None, None
@@ -194,7 +203,9 @@ def _formulas(
             running = given(n_experiments=get("experiments"), n_jobs=get("jobs"), checkpoint=get("checkpoint"))
             comparison, calibration = verdict(fits, {}, seed, **running)
     criteria = fits.criteria(rng=seed, **given(evidence=classical.get("evidence"))) if classical else None
-    return given(verdict=comparison, fits=fits, criteria=criteria, calibration=calibration)
+    check = fits.check(comparison and comparison.best, rng=seed) if len(fits.data) > 1 else None
+    ordered = given(fits=fits, check=check) if comparison is None else given(verdict=comparison, check=check, fits=fits)
+    return ordered | given(criteria=criteria, calibration=calibration)
 
 
 def _losses(
@@ -247,7 +258,10 @@ def _present(results: Mapping[str, Any], *, sensitivity: bool, as_json: bool, re
     printed = dict(results)
     if sensitivity and "verdict" in results:
         printed["sensitivity"] = results["verdict"].sensitivity()
+    if "fits" in results and results["fits"].improvement:
+        printed["improve"] = results["fits"].improvement
     fields = {key: result.to_dict() for key, result in printed.items() if as_json}
     fields = fields.pop("verdict", {}) | fields | {"warnings": doubts}
-    show("\n\n".join(map(str, printed.values())), fields, as_json=as_json, warnings=doubts)
+    text = "\n\n".join(result.brief() if key == "check" else str(result) for key, result in printed.items())
+    show(text, fields, as_json=as_json, warnings=doubts)
     write_report(report, *results.values())

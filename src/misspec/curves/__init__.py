@@ -5,7 +5,8 @@ from misspec.curves._file import fit_file
 from misspec.curves._fit import Fit
 from misspec.curves._rivals import Fits, fit
 from misspec.curves._sets import named_models
+from misspec.curves.remedies import Improvement
 from misspec.fitting import Variation
 from misspec.laws import Argument, Law
 
-__all__ = ["Argument", "Curve", "Fit", "Fits", "Law", "Variation", "fit", "fit_file", "named_models"]
+__all__ = ["Argument", "Curve", "Fit", "Fits", "Improvement", "Law", "Variation", "fit", "fit_file", "named_models"]

@@ -10,12 +10,14 @@ import pandas as pd
 
 from misspec._checks import Floats, Seed, positive
 from misspec._errors import InputError
+from misspec.curves.remedies import advised_outcomes
 from misspec.fitting import Estimate, Inference, Table, as_frame, confidence_band, estimate, prediction_band
 from misspec.fitting.subjects import Subjects
 from misspec.selection import shares_rows
 
 if TYPE_CHECKING:
     from misspec.curves._curve import Curve
+    from misspec.selection import Outcomes
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -136,6 +138,10 @@ class Fit:
         model, old = self._estimate.model, self._estimate.rows
         new = model.rows(data)
         return shares_rows(*([rows.y, *(rows.inputs[name] for name in model.inputs)] for rows in (old, new)))
+
+    def outcomes_of(self, data: Table | None = None) -> "Outcomes":
+        """What `misspec.check` examines: the predictions for ``data``, or else for the rows that were fitted."""
+        return advised_outcomes(self, data)
 
     def with_parameters(self, values: Mapping[str, float]) -> Self:
         """The same model with these values in place of the fitted ones, and no standard errors."""

@@ -18,6 +18,7 @@ from misspec.curves._fingerprint import fingerprint
 from misspec.curves._fit import Fit
 from misspec.curves._printing import alone, several
 from misspec.curves.named import written_out
+from misspec.curves.remedies import Improvement, check_model, improve
 from misspec.data.tables import stack_replicates
 from misspec.fitting import (
     Design,
@@ -35,7 +36,8 @@ from misspec.fitting import (
 from misspec.selection import MAX_MODELS, by_name, child_seed, draw_entropy
 
 if TYPE_CHECKING:
-    from misspec.selection import Calibration, Comparison, Criteria
+    from misspec.selection import Calibration, Check, Comparison, Criteria
+    from misspec.selection.checks import Columns
 
 _OF_CALIBRATION = ("n_experiments", "n_jobs", "checkpoint", "fingerprint", "variation")
 
@@ -71,6 +73,8 @@ class Fits:
         Doubts about the table and the fits.
     failures
         By name, why a model could not be fitted or scored. It is not among ``models``, and is not judged.
+    improvement
+        After `improve`: the remedies that were tried, the names of those ``entered``, and their ``toml``.
     """
 
     models: Mapping[str, Fit]
@@ -82,6 +86,8 @@ class Fits:
     y: str
     warnings: tuple[str, ...]
     failures: Mapping[str, str] = field(default_factory=dict)
+
+    improvement: Improvement | None = field(kw_only=True, default=None)
     _design: Design = field(kw_only=True)
     _defaults: Defaults = field(kw_only=True, default=Defaults())
 
@@ -112,6 +118,14 @@ class Fits:
         """
         calibrating = {key: options.pop(key) for key in _OF_CALIBRATION if key in options}
         return verdict(self, options, rng, **calibrating)[0]
+
+    def check(self, name: str | None = None, *, columns: "Columns" = None, rng: Seed = None) -> "Check":
+        """How a model is wrong, by `misspec.check`; by default the one with the lowest held-out loss."""
+        return check_model(self, name, columns, rng)
+
+    def improve(self, name: str | None = None, *, rng: Seed = None) -> "Fits":
+        """These fits, and as further rivals the remedies that help a model; by default the best. No row is dropped."""
+        return improve(self, name, rng)
 
     def calibrate(self, *, variation: Variation | None = None, rng: Seed = None, **options: Any) -> "Calibration":
         """Choose c by `misspec.calibrate`, on replications that take one of the fitted curves as the truth.
@@ -195,6 +209,18 @@ class Fits:
             failures={},
             warnings=tuple(doubt for doubt in self.warnings if not doubt.startswith(others)),
         )
+
+    def _regrouped(self, groups: str | None, rng: Seed) -> "Fits":
+        """The same curves, with whole groups of this column held out."""
+        curves, design = {name: fitted.curve for name, fitted in self.models.items()}, self._design
+        test, options = self.data if design.folds is None else None, {**design.options, "groups": groups}
+        return replace(_fit_quietly(curves, self.training, test, rng, **options), _defaults=self._defaults)
+
+    def _joined(self, other: "Fits") -> Self:
+        """With the models of ``other``, which has the same folds."""
+        models, held_out = {**self.models, **other.models}, {**self.held_out, **other.held_out}
+        warnings = tuple(dict.fromkeys([*self.warnings, *other.warnings]))
+        return replace(self, models=models, held_out=held_out, warnings=warnings)
 
     def _refit(self, data: Table, rng: Seed) -> "Fits":
         """The same curves and settings on another table, with no test table. Doubts are kept, and not raised."""

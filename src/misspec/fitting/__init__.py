@@ -7,6 +7,7 @@ from misspec.fitting._folds import Folds
 from misspec.fitting._held_out import HeldOut, hold_out, rivalry_doubts
 from misspec.fitting._judging import judge
 from misspec.fitting._model import Independent, Model, Predictor, noise_text
+from misspec.fitting._outcomes import outcomes_of
 from misspec.fitting._predictive import Predictive, Scores, Uncertainty
 from misspec.fitting._replicate import Replicator, Variation
 from misspec.fitting._rows import Rows, Table, as_frame, read_labels
@@ -46,6 +47,7 @@ __all__ = [
     "judge",
     "noise_text",
     "optimise",
+    "outcomes_of",
     "place",
     "prediction_band",
     "read_labels",

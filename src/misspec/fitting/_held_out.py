@@ -12,10 +12,12 @@ from misspec._errors import InputError
 from misspec.fitting._comparable import count_doubts
 from misspec.fitting._estimate import Estimate
 from misspec.fitting._folds import Folds
+from misspec.fitting._outcomes import outcomes_of
 from misspec.fitting._predictive import Scores
 from misspec.fitting._rows import Rows, with_outcomes
 from misspec.fitting._validation import fold_scores
 from misspec.fitting.optimiser import Mask
+from misspec.selection import Outcomes
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,6 +69,9 @@ class HeldOut:
     def own_losses(self, count: int, rng: np.random.Generator) -> Floats:
         """At least ``count`` losses of outcomes that it simulates."""
         return np.ravel(self.loss(self.scores.draw(rng, (-(-count // self.rows.y.size),))))
+
+    def outcomes_of(self, data: Any) -> Outcomes:
+        return outcomes_of(self.estimate, data)
 
     def _outcomes(self, data: Any) -> Floats:
         if isinstance(data, np.ndarray):

@@ -10,6 +10,7 @@ from misspec.report._page import Page, render
 
 # Looked up by name, so that reporting on formulas never imports PyTorch. Each module defines `page(result) -> Page`.
 _MODULES = {
+    "Check": "_checks",
     "Comparison": "_comparison",
     "Calibration": "_calibration",
     "Criteria": "_criteria",

@@ -15,9 +15,19 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from misspec._checks import Floats, Seed, integer, one_of, positive
 from misspec._errors import InputError
 from misspec.nn.model import StochasticModule, stochastic
-from misspec.nn.prediction import Classification, Regression, pair, pointwise_loss, positions, predict, simulated
+from misspec.nn.prediction import (
+    Classification,
+    Regression,
+    network_outcomes,
+    pair,
+    pointwise_loss,
+    positions,
+    predict,
+    simulated,
+)
 from misspec.nn.presets import Scaling, build, default_epochs, search_kl_weight
 from misspec.nn.training import fit
+from misspec.selection import Outcomes
 
 _FEWEST_STEPS = 500
 _NOISES = {"constant": "gaussian", "input-dependent": "heteroscedastic"}
@@ -119,6 +129,10 @@ class _StochasticEstimator(BaseEstimator):  # type: ignore[misc]
     def _loss(self, model: StochasticModule, inputs: Floats, y: NDArray[Any]) -> Floats:
         return pointwise_loss(model, (inputs, y), samples=self.test_samples, seed=self._draws_seed, held=True)
 
+    def _outcomes(self, X: ArrayLike, y: NDArray[Any], **options: Any) -> list[Outcomes]:
+        options |= {"samples": self.test_samples, "seed": self._draws_seed, "held": True}
+        return network_outcomes(self.model_, (self._inputs(X), y), X, **options)
+
     def _simulated(self, X: ArrayLike, rng: Seed) -> NDArray[Any]:
         data = self._inputs(X), None
         return simulated(self.model_, data, rng, samples=self.test_samples, seed=self._draws_seed, held=True)[1]
@@ -184,6 +198,11 @@ class StochasticClassifier(ClassifierMixin, _StochasticEstimator):  # type: igno
         X, _ = pair(data)
         indices = self._simulated(X, rng)
         return X, self.classes_[indices]
+
+    def outcomes_of(self, data: tuple[Any, Any]) -> list[Outcomes]:
+        """What `misspec.check` examines, for each output."""
+        X, y = pair(data)
+        return self._outcomes(X, positions(np.asarray(y), self.classes_.tolist()), classes=self.classes_)
 
 
 class StochasticRegressor(RegressorMixin, _StochasticEstimator):  # type: ignore[misc]
@@ -259,6 +278,11 @@ class StochasticRegressor(RegressorMixin, _StochasticEstimator):  # type: ignore
         X, _ = pair(data)
         targets = self._simulated(X, rng)
         return X, self._target_scaling.restored(targets)
+
+    def outcomes_of(self, data: tuple[Any, Any]) -> list[Outcomes]:
+        """What `misspec.check` examines, for each output."""
+        X, y = pair(data)
+        return self._outcomes(X, self._target_scaling.standardised(y, "y"), scaling=self._target_scaling)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -4,7 +4,7 @@ import copy
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
@@ -13,8 +13,11 @@ from torch import Tensor, nn
 from misspec._checks import Floats, Seed, one_of
 from misspec.nn._random import torch_generator
 from misspec.nn.passes import DrawnNetwork, evaluating, exclusive, measured_statistics
-from misspec.nn.prediction import pointwise_loss, simulated
+from misspec.nn.prediction import network_outcomes, pair, pointwise_loss, simulated
 from misspec.nn.weights import total_kl
+
+if TYPE_CHECKING:
+    from misspec.selection import Outcomes
 
 KL_REDUCTIONS = ("sum", "tensor-mean")
 
@@ -114,6 +117,10 @@ class StochasticModule(DrawnNetwork):
     def simulate(self, data: tuple[Any, Any], *, rng: Seed) -> tuple[Any, np.ndarray]:
         """The same inputs, with targets drawn from the mixture that `loss` scores."""
         return simulated(self, data, rng)
+
+    def outcomes_of(self, data: tuple[Any, Any]) -> "list[Outcomes]":
+        """What `misspec.check` examines, for each output."""
+        return network_outcomes(self, data, pair(data)[0])
 
     def extra_repr(self) -> str:
         return f"posterior={self.posterior!r}, estimator={self.estimator!r}, deterministic={self.deterministic}"

@@ -1,4 +1,4 @@
-"""The verdict on stored runs."""
+"""The verdict on stored runs, and their checks."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -16,7 +16,7 @@ from misspec.nn.runs._result import Run
 
 if TYPE_CHECKING:
     from misspec.data import Split
-    from misspec.selection import Comparison
+    from misspec.selection import Check, Comparison
 
 _OUTCOME = ("task", "classes", "target_shape", "targets")
 
@@ -44,6 +44,14 @@ def compare_runs(folders: Sequence[PathLike], *, data: PathLike | None = None, *
     return compare(dict(zip(_names(folders), candidates, strict=True)), tests[0].targets, **options)
 
 
+def check_run(folder: PathLike, *, data: PathLike | None = None, **options: Any) -> "Check":
+    """The check of a run, on its test split or on ``data``. ``options`` go to `misspec.check`."""
+    from misspec.selection import check
+
+    test = _test_split(run := Run.load(folder), data)
+    return check(run, (test.inputs, test.targets), **options)
+
+
 @dataclass(frozen=True, eq=False)
 class _OnInputs:
     """A run with its own inputs, as a candidate on the targets alone."""
@@ -61,7 +69,7 @@ class _OnInputs:
 def _test_split(run: Run, data: PathLike | None) -> "Split":
     test = (run.dataset() if data is None else datasets.load(data, like=run.data["layout"])).test
     if not len(test) or test.targets is None:
-        raise InputError(f"{data or run.folder} has no labelled test examples to compare on. Give some with --data.")
+        raise InputError(f"{data or run.folder} has no labelled test examples to score. Give some with --data.")
     return test
 
 

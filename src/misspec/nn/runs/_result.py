@@ -24,6 +24,7 @@ from misspec.nn.prediction import (
     Classification,
     Examples,
     Regression,
+    network_outcomes,
     output_chunks,
     pair,
     pointwise_loss,
@@ -38,6 +39,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from misspec.data import Dataset
+    from misspec.selection import Outcomes
 
 CHECKPOINTS = "checkpoints"
 
@@ -170,6 +172,13 @@ class Run:
         y = simulated(self.model, (self._prepared(x), None), rng)[1]
         return x, y if self._target_scaling is None else self._target_scaling.restored(y)
 
+    def outcomes_of(self, data: tuple[Any, Any]) -> "list[Outcomes]":
+        """What `misspec.check` examines, for each output."""
+        (x, y), layout = pair(data), self.data["layout"]
+        prepared, inputs = (self._prepared(x), self._targets(y)), _decoded(x, layout.get("inputs"))
+        options = {"names": layout.get("targets", ()), "classes": self.classes, "scaling": self._target_scaling}
+        return network_outcomes(self.model, prepared, inputs, **options)
+
     def to_dict(self) -> dict[str, Any]:
         return {
             "run": self.folder,
@@ -224,6 +233,17 @@ def prepared(x: Any, recipe: Recipe, shape: tuple[int, ...], scaling: Scaling | 
     from misspec.data.datasets._features import image_features
 
     return image_features(images, model=recipe.backbone)
+
+
+def _decoded(x: Any, inputs: list[dict[str, Any]] | None) -> Any:
+    """A table's columns under their own names, with each category's indicators as its label."""
+    columns, start = {}, 0
+    for column in inputs or ():
+        block = np.asarray(x)[:, start : (start := start + len(column["categories"] or [None]))]
+        columns[column["name"]] = (
+            np.array(column["categories"])[block.argmax(1)] if column["categories"] else block[:, 0]
+        )
+    return columns or x
 
 
 def described(scores: Mapping[str, float], level: float = 0.95) -> str:

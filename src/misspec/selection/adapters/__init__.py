@@ -1,13 +1,14 @@
 """Other libraries' fitted models and posterior draws, as candidates."""
 
 from misspec.selection.adapters._chains import is_posterior_file, read_posteriors
-from misspec.selection.adapters._posterior import Posterior
+from misspec.selection.adapters._posterior import Draws, Posterior
 from misspec.selection.adapters._predictive import MIN_LOO_DRAWS, labelled, predictive, reliability_doubts, unreliable
-from misspec.selection.adapters._recognise import adapt_all, recognise_all
+from misspec.selection.adapters._recognise import adapt_all, recognise, recognise_all
 from misspec.selection.adapters._sklearn import from_estimator
 
 __all__ = [
     "MIN_LOO_DRAWS",
+    "Draws",
     "Posterior",
     "adapt_all",
     "from_estimator",
@@ -15,6 +16,7 @@ __all__ = [
     "labelled",
     "predictive",
     "read_posteriors",
+    "recognise",
     "recognise_all",
     "reliability_doubts",
     "unreliable",

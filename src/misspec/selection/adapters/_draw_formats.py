@@ -57,6 +57,8 @@ def arviz_fields(source: Any, variable: str | None, replicated: Any) -> dict[str
     fields = {"log_likelihood": groups["log_likelihood"][variable], "replicated": replicated}
     if "observed_data" in groups and variable in groups["observed_data"].data_vars:
         fields["outcomes"] = groups["observed_data"][variable].to_numpy()
+    if "posterior_predictive" in groups and variable in groups["posterior_predictive"].data_vars:
+        fields["replicated_outcomes"] = groups["posterior_predictive"][variable]
     chains: list[Floats] = []
     for values in groups["posterior"].data_vars.values() if "posterior" in groups else ():
         room = _MAX_PARAMETERS - sum(each.shape[2] for each in chains)
@@ -106,6 +108,7 @@ def cmdstan_fields(paths: PathLike | Sequence[PathLike], variable: str, replicat
     return {
         "log_likelihood": pointwise(variable, "variable"),
         "replicated": None if replicated is None else pointwise(replicated, "replicated"),
+        "replicated_outcomes": pointwise("y_rep", "replicated_outcomes") if "y_rep" in quantities else None,
         "parameters": draws[:, :, others[:_MAX_PARAMETERS]],
     }
 

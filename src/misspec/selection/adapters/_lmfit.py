@@ -10,6 +10,7 @@ from scipy import special
 from misspec._checks import Floats, finite_array
 from misspec._errors import InputError
 from misspec.selection._candidate import UnscorableError
+from misspec.selection._outcomes import Outcomes, input_table
 from misspec.selection._overlap import shares_rows
 
 NOISE = "noise_sigma"
@@ -106,6 +107,35 @@ class LeastSquaresFit:
         # These weights hold the scale already.
         factor = {NOISE: self.parameters[NOISE] * found.with_fitted_scale().parameters[NOISE]} if scaled else {}
         return self.with_parameters({**found.parameters, **factor})
+
+    def outcomes_of(self, data: Any) -> Outcomes:
+        inputs, y, sigma = self._unpack(self.outcomes if data is None else data)
+        own = data is None or self.has_seen(data)
+        information = None
+        if not own:
+            fitted = np.array(list(self._slopes(*self._unpack(self.outcomes)).values()))
+            information = fitted @ fitted.T if fitted.size else None
+        columns = {name: np.ravel(each) for name, each in inputs.items() if np.shape(each) == y.shape}
+        return Outcomes.from_mixture(
+            y.ravel(),
+            np.broadcast_to(self._mean(inputs, y.shape), y.shape).reshape(1, -1),
+            np.broadcast_to(sigma, y.shape).reshape(1, -1),
+            columns=input_table(columns, y.size),
+            slopes=self._slopes(inputs, y, sigma),
+            information=information,
+            width_rows=np.inf if self.weighted else 0 if own else self.result.nfree,
+        )
+
+    def _slopes(self, inputs: Mapping[str, Any], y: Floats, sigma: Any) -> dict[str, Floats]:
+        """Each parameter's effect on the curve, in sigmas."""
+        mean, slopes = self._mean(inputs, y.shape), {}
+        for key in self.result.var_names:
+            value = self.parameters[key]
+            step = 1e-4 * (self.result.params[key].stderr or 1e-2 * abs(value) or 1e-2)
+            step = step if value + step <= self.scratch[key].max else -step
+            moved = self.with_parameters({key: value + step})._mean(inputs, y.shape)
+            slopes[key] = np.broadcast_to((moved - mean) / step / sigma, y.shape).ravel()
+        return slopes
 
     def _mean(self, inputs: Mapping[str, Any], shape: tuple[int, ...]) -> Floats:
         for key in self.result.var_names:

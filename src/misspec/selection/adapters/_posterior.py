@@ -43,6 +43,8 @@ class Posterior:
         The observed values, to check that all the models describe the same ones.
     parameters
         Draws of shape (chains, draws, parameters), whose autocorrelation sets the length of PSIS-LOO's tail.
+    replicated_outcomes
+        The simulated ỹ_si themselves, laid out like ``log_likelihood``. Only `check` needs them, with ``outcomes``.
     """
 
     log_likelihood: ArrayLike
@@ -54,6 +56,7 @@ class Posterior:
     replicated_log_jacobian: ArrayLike | None = None
     outcomes: ArrayLike | None = None
     parameters: ArrayLike | None = None
+    replicated_outcomes: ArrayLike | None = None
     _draws: "Draws" = field(init=False)
 
     def __post_init__(self) -> None:

@@ -41,7 +41,7 @@ def recognise_all(
     recognised = {}
     for name, model in models.items():
         try:
-            recognised[name] = _recognise(name, model)
+            recognised[name] = recognise(name, model)
         except UnscorableError as error:
             if failures is None:
                 raise
@@ -69,7 +69,7 @@ def recognise_all(
     return recognised, data, doubts
 
 
-def _recognise(name: str, model: Any) -> Candidate | Losses | Posterior:
+def recognise(name: str, model: Any) -> Candidate | Losses | Posterior:
     if isinstance(model, type):
         raise InputError(f"Model {name!r} is the class {model.__name__}. Pass a fitted instance of it.")
     if isinstance(model, Losses | Posterior) or _has(model, "loss", "simulate"):

@@ -3,10 +3,12 @@
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from misspec._checks import Floats, finite_array
 from misspec._errors import InputError
 from misspec.selection._candidate import UnscorableError
+from misspec.selection._outcomes import Outcomes, normal_outcomes
 
 
 class Distribution:
@@ -63,6 +65,21 @@ class Distribution:
         else:
             draws = self.distribution.sample(() if self._parameter_shape else len(values), rng=rng)
         return np.asarray(draws, dtype=np.float64).reshape(values.shape)
+
+    def outcomes_of(self, data: Any) -> Outcomes | list[Outcomes] | None:
+        """None for a multivariate law that is not normal, which is then checked by simulation."""
+        values = self._observations(data)
+        if type(self.distribution).__name__ == "multivariate_normal_frozen":
+            factor = np.linalg.cholesky(self.distribution.cov)
+            rows = values.reshape(len(values), -1)
+            return normal_outcomes(rows, getattr(data, "columns", None), [1.0], [self.distribution.mean], [factor])
+        if self._parameter_shape is None:
+            return None
+        names = getattr(data, "columns", None)
+        name = getattr(data, "name", None) if names is None else names[0]
+        rows = pd.DataFrame(index=data.index) if isinstance(data, pd.Series | pd.DataFrame) else None
+        options = {"name": "y" if name is None else str(name), "columns": rows}
+        return Outcomes.from_distribution(values, self.distribution, discrete=self.discrete, **options)
 
     def _observations(self, data: Any) -> Floats:
         if data is None or (isinstance(data, tuple) and data and np.ndim(data[0])):

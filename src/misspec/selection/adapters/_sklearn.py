@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from misspec._checks import Floats, finite_array
 from misspec._errors import InputError
+from misspec.selection._outcomes import Outcomes, input_table, normal_outcomes
 from misspec.selection.adapters._traces import fitted_to, same_figures
 
 # As in scikit-learn's log_loss. One such observation costs 36 nats.
@@ -73,6 +74,12 @@ class Classifier:
             "Smooth its probabilities, as with sklearn.calibration.CalibratedClassifierCV."
         ]
 
+    def outcomes_of(self, data: Any) -> Outcomes:
+        inputs, labels = self._unpack(data)
+        chances = self._probabilities(inputs)
+        positions = self._positions(labels, len(chances))
+        return Outcomes.from_chances(positions, chances, classes=self.classes, columns=input_table(inputs, len(labels)))
+
     def _unpack(self, data: Any) -> tuple[Any, NDArray[Any]]:
         if not (isinstance(data, tuple | list) and len(data) == 2):
             raise InputError(f"Model {self.name!r} is a classifier, so data must be the pair (X, y).")
@@ -99,8 +106,11 @@ class Classifier:
     def _label_probabilities(self, data: Any) -> Floats:
         inputs, labels = self._unpack(data)
         probabilities = self._probabilities(inputs)
-        if len(probabilities) != len(labels):
-            raise InputError(f"X has {len(probabilities)} rows, but y has {len(labels)} labels.")
+        return probabilities[np.arange(len(labels)), self._positions(labels, len(probabilities))]
+
+    def _positions(self, labels: NDArray[Any], n_rows: int) -> NDArray[np.intp]:
+        if n_rows != len(labels):
+            raise InputError(f"X has {n_rows} rows, but y has {len(labels)} labels.")
         positions = {label: j for j, label in enumerate(self.classes.tolist())}
         columns = np.array([positions.get(label, -1) for label in labels.tolist()], dtype=np.intp)
         if (columns < 0).any():
@@ -109,7 +119,7 @@ class Classifier:
                 f"Observation {first} has the label {labels.tolist()[first]!r}, which model {self.name!r} never saw. "
                 f"Its classes are {self.classes[:12].tolist()}. Fit it on every class, spelt as in y."
             )
-        return probabilities[np.arange(len(labels)), columns]
+        return columns
 
 
 class Gaussians:
@@ -155,6 +165,10 @@ class Gaussians:
         # Any two centred tables share their mean, so it proves nothing there.
         centred = np.all(np.abs(centre) < 1e-3 * rows.std(axis=0))
         return (not centred and same_figures(centre, rows.mean(axis=0))) or None
+
+    def outcomes_of(self, data: Any) -> list[Outcomes]:
+        names = getattr(data, "columns", None) if self.features is None else self.features
+        return normal_outcomes(self._rows(data), names, self.weights, self.means, self.factors)
 
     def _rows(self, data: Any) -> Floats:
         if data is None or isinstance(data, tuple):
