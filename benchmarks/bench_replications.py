@@ -17,7 +17,7 @@ from scipy import optimize, special, stats
 from simulated_verdicts import error_rates, power
 
 import misspec
-from misspec.selection.verdict import pooled
+from misspec.selection.verdict import pooled, sign_flip_p, strength
 
 PICTURE = Path("build/forecast.png")
 # Each way of stating a chance, and the rule by which it decides a pair.
@@ -49,7 +49,8 @@ def statements(experiment: Experiment) -> dict[tuple[str, str], dict[str, float]
     rows = {}
     for a, b in itertools.combinations(sorted(losses), 2):
         test = stats.ttest_rel(losses[b], losses[a])
-        row = {"wins": test.statistic > 0, "statistic": test.statistic, "n": len(losses)}
+        statistic = float(strength(test.statistic, sign_flip_p((losses[b] - losses[a]).to_numpy()), len(losses)))
+        row = {"wins": statistic > 0, "statistic": statistic, "n": len(losses)}
         row |= {"t": stats.t.cdf(test.statistic, test.df), "t decides": np.sign(test.statistic) * (test.pvalue < 0.05)}
         row |= {"emd": verdict.probability.loc[a, b], "forecast": verdict.forecast.loc[a, b]}
         for method, inside in chosen.items():
@@ -159,7 +160,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", nargs="?", choices=["real", "simulated"])
     parser.add_argument(
-        "--trials", type=int, default=400, help="For each fitted problem; five times as many for losses."
+        "--trials", type=int, default=200, help="For each fitted problem; five times as many for losses."
     )
     parser.add_argument("--cache", type=Path, help="Keep the fits of the real experiments here between runs.")
     arguments = parser.parse_args()

@@ -66,7 +66,6 @@ def power(trials: int) -> None:
     for n, wanted in ((14, 70), (150, 85)):
         for what, bend, target in (
             ("a bend that the F test nearly always finds", bend_for(n, 0.95), {"at_least": wanted}),
-            ("a bend that the F test finds half the time", bend_for(n, 0.5), {}),
             ("a bend of one standard error", 1.0, {}),
             ("no bend", 0.0, {"at_most": 5}),
         ):

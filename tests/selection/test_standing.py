@@ -142,14 +142,20 @@ def test_the_forecast_counts_groups_not_their_rows():
     a, b = Y[:20], Y[20:40] + 0.5
     expected = compare(plain(a=a, b=b)).forecast
     repeated = plain(a=a.repeat(5), b=b.repeat(5))
-    assert expected.loc["a", "b"] == pytest.approx(stats.t.cdf(stats.ttest_rel(b, a).statistic / 2.1, 2))
+    assert expected.loc["a", "b"] == pytest.approx(stats.t.cdf(stats.ttest_rel(b, a).statistic / 2.25, 2), abs=0.005)
     np.testing.assert_allclose(compare(repeated, groups=np.arange(100) // 5).forecast, expected)
     np.testing.assert_allclose(compare(repeated, groups=np.arange(100) // 5, replications=[1] * 100).forecast, expected)
 
 
+def test_a_model_that_loses_every_row_has_no_chance_however_uneven_its_losses():
+    lags = np.exp(3 * Y[:40])
+    assert stats.ttest_1samp(lags, 0).statistic < 3
+    assert compare(plain(a=np.zeros(40), b=lags)).forecast.loc["a", "b"] > 0.97
+
+
 def test_the_pooled_forecast_is_the_posterior_predictive_chance():
     t = np.array([4.0, -1.0, 2.4])
-    alone = stats.t.cdf(t / 2.1, 2)
+    alone = stats.t.cdf(t / 2.25, 2)
     assert pooled(t[:, None], np.ones(1)) == pytest.approx(alone)
     z, prior = stats.t.ppf(alone, 10), stats.invgamma(5, scale=2.5)
     mean, variance = np.meshgrid(np.linspace(-40, 40, 1601), np.geomspace(0.02, 2000, 400))

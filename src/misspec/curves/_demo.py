@@ -49,8 +49,11 @@ class Case:
 
     @property
     def outcome(self) -> str:
-        left = self.comparison.contenders
-        return f"decided for {left[0]}" if len(left) == 1 else f"undecided between {' and '.join(left)}"
+        result = self.comparison
+        if len(result.kept) == 1:
+            return f"decided for {result.best}"
+        leaning = f": {result.best} is better on these data, but a small bias could reverse that"
+        return f"undecided between {' and '.join(result.kept)}{leaning * (len(result.contenders) == 1)}"
 
 
 INSTRUMENTS = (

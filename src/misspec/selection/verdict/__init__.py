@@ -2,13 +2,14 @@
 
 from misspec.selection.verdict._compare import compare
 from misspec.selection.verdict._confidence import lags
-from misspec.selection.verdict._forecast import pooled
+from misspec.selection.verdict._forecast import pooled, strength
 from misspec.selection.verdict._printing import TITLES, Summary
 from misspec.selection.verdict._reasons import percent
 from misspec.selection.verdict._result import Comparison
 from misspec.selection.verdict._rule import checked_c_values, checked_threshold, draw_risks, paired_tests
 from misspec.selection.verdict._scoring import score
 from misspec.selection.verdict._sensitivity import Sensitivity, describe_ranges, scan
+from misspec.selection.verdict._signflip import sign_flip_p
 from misspec.selection.verdict._standing import Fitted, Ratio
 
 __all__ = [
@@ -29,4 +30,6 @@ __all__ = [
     "pooled",
     "scan",
     "score",
+    "sign_flip_p",
+    "strength",
 ]

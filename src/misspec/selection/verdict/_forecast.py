@@ -5,17 +5,18 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from scipy import special
 
 from misspec._checks import Floats
 from misspec.selection.verdict._rule import PairedTests
 from misspec.selection.verdict._scoring import Scored
+from misspec.selection.verdict._signflip import sign_flip_p
 
 # The paired t statistics of two real repeats differ by this width times Student's t with 2 degrees of freedom. Sampling
 # error alone would give √2 and a normal law; the long tails stand for repeats that differ in more than their noise.
 # `make bench-replications` fits the width, also without the study that it scores.
-WIDTH = 2.1
+WIDTH = 2.25
 _TAILS = 2
 # How many replications the usual scatter is worth, beside that of those at hand. The score hardly depends on it.
 _PRIOR_WEIGHT = 10
@@ -56,29 +57,40 @@ class Replications:
 def forecast(scored: Scored, tests: PairedTests) -> Floats:
     """The chance that the row's model beats the column's."""
     if scored.replications is None:
-        return pooled(-(tests.difference / tests.error)[..., None], np.ones(1))
+        return pooled(strength(-tests.difference / tests.error, tests.p_alone, scored.n_units)[..., None], np.ones(1))
 
     # A group that spans several replications counts once in each.
     rows = np.arange(scored.n_observations) if scored.groups is None else scored.groups
     unit, codes = pd.factorize(scored.replications * scored.n_units + rows)
     home = codes // scored.n_units
     sizes, share = np.bincount(home), np.bincount(unit) / np.bincount(scored.replications)[home]
+    members = np.split(np.argsort(home, kind="stable"), np.cumsum(sizes)[:-1])
     chances = np.zeros((len(scored.names),) * 2)
     for first, second in zip(*np.triu_indices(len(chances), 1), strict=True):
         leads = np.bincount(unit, scored.observed[second] - scored.observed[first])
-        leads /= np.abs(leads).max()
+        leads /= np.abs(leads).max() or 1
         totals = np.bincount(home, leads)
         variance = np.bincount(home, (leads - totals[home] * share) ** 2) * sizes / (sizes - 1)
         # A replication of one unit has no scatter of its own, and gives its sign alone.
         t = np.where(sizes > 1, totals / np.sqrt(variance), np.sign(totals))
-        chances[first, second] = pooled(t, sizes) - 0.5
+        p = np.array([sign_flip_p(leads[units]) for units in members])
+        chances[first, second] = pooled(strength(t, p, sizes), sizes) - 0.5
     return 0.5 + chances - chances.T
+
+
+def strength(t: ArrayLike, p_value: ArrayLike, n_units: ArrayLike) -> Floats:
+    """The paired t statistic or, if that is larger, the one that has the p-value of the sign-flip test.
+
+    A model that loses every row, and a few of them hugely, has a small t and no chance.
+    """
+    flipped = -special.stdtrit(np.maximum(np.asarray(n_units) - 1, 1), np.maximum(p_value, 1e-100) / 2)
+    return np.asarray(np.sign(t) * np.maximum(np.abs(t), flipped))
 
 
 def pooled(t: Floats, sizes: NDArray[Any], width: float = WIDTH) -> Floats:
     """The chance of a positive lead in one more experiment, of the median size.
 
-    Along its last axis, ``t`` holds each replication's paired t statistic, which no unit and no shared term can change.
+    Along its last axis, ``t`` holds each replication's `strength`, which no unit and no shared term can change.
     Each gives a chance by itself, and that a score. The scores are taken as normal about one mean, with an unknown
     variance, and the result is their posterior predictive chance of being positive. One replication keeps its chance.
     """

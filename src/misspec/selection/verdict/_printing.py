@@ -77,11 +77,12 @@ class Summary:
     def legend(self) -> list[str]:
         result = self.result
         lines = ["Loss is how badly a model predicts a row, in nats for a log loss; lower is better."]
+        if result.behind:
+            lines.append("Behind means clearly worse on these data, but not ruled out for good.")
         if result.behind or result.rejected:
             lines.append(
-                "Behind means clearly worse on these data. Ruled out means that the lag is also too large for the "
-                f"models' own misfit to overturn: the EMD criterion's figure is above {result.threshold:g}. That "
-                "figure is no frequency."
+                "Ruled out means a lag too large for the models' own misfit to overturn: the EMD criterion's figure, "
+                f"which is no frequency, is above {result.threshold:g}."
             )
         return [" ".join(lines), *result._notes]
 
@@ -132,7 +133,10 @@ class Summary:
 
 
 def _wrapped(lines: list[str], *, width: int = _WIDTH, indent: int = 0) -> list[str]:
-    return [textwrap.fill(line, width, subsequent_indent=" " * indent, break_on_hyphens=False) for line in lines]
+    # No-break spaces keep a p-value on one line.
+    glued = (line.replace("p = ", "p\xa0=\xa0").replace("p < ", "p\xa0<\xa0") for line in lines)
+    wrapper = textwrap.TextWrapper(width, subsequent_indent=" " * indent, break_on_hyphens=False)
+    return [wrapper.fill(line).replace("\xa0=\xa0", " = ").replace("\xa0<\xa0", " < ") for line in glued]
 
 
 def _text(table: pd.DataFrame) -> str:

@@ -71,7 +71,8 @@ def percent(share: float) -> str:
 
 
 def rounded(value: float, digits: int = 3) -> str:
-    return f"{float(f'{value:.{digits}g}'):,g}"
+    short = float(f"{value:.{digits}g}")
+    return f"{short:,.0f}" if 1e6 <= abs(short) < 1e10 else f"{short:,g}"
 
 
 def _p(p: float) -> str:
