@@ -1,17 +1,19 @@
 """Rival curves fitted to one table, ready for the verdict."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Self
+from warnings import catch_warnings
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
 import misspec.selection
-from misspec._checks import Seed
-from misspec._errors import InputError, warn
+from misspec._checks import Seed, positive
+from misspec._errors import InputError, MisspecWarning, warn
 from misspec._progress import printable, progress
+from misspec.curves._average import Average, average
 from misspec.curves._build import build
 from misspec.curves._curve import Curve
 from misspec.curves._fingerprint import fingerprint
@@ -32,7 +34,9 @@ from misspec.fitting import (
     design_for,
     judge,
     rivalry_doubts,
+    suggestion,
 )
+from misspec.fitting.planning import Plan, plan
 from misspec.selection import MAX_MODELS, by_name, child_seed, draw_entropy
 
 if TYPE_CHECKING:
@@ -147,6 +151,51 @@ class Fits:
         held_out = {name: np.asarray(model.loss(self.data)) for name, model in self.held_out.items()}
         return misspec.criteria(self.models, columns, held_out=held_out, rng=rng, **options)
 
+    def plan(
+        self,
+        ranges: Mapping[str, Any] | None = None,
+        *,
+        models: Sequence[str] | None = None,
+        power: float = 0.8,
+        rng: Seed = None,
+    ) -> Plan:
+        """Where to measure next, and how many rows it should take to tell the contenders apart.
+
+        Parameters
+        ----------
+        ranges
+            For each input: ``(low, high)``, one value, or a list of the only values or labels allowed (a set, if they
+            are two numbers). An input that is left out keeps to what the data hold.
+        models
+            The first is set against each of the others. By default, the contenders of `compare`, which takes ``rng``.
+        power
+            The chance with which the verdict on the old and new rows should put a wrong model behind.
+        """
+        if not 0.5 <= positive(power, "power") < 1:
+            raise InputError(f"power must be at least 0.5 and below 1, not {power!r}.")
+        if len(self.models) < 2:
+            raise InputError("A plan tells rival models apart, and there is only one. Add a rival.")
+        if models is None:
+            # The verdict's doubts, such as that rows are few, are the very reason to plan.
+            with catch_warnings(action="ignore", category=MisspecWarning):
+                models = judge(self, self._design, self._refit, rng=rng, **self._rule()).contenders
+        elif isinstance(models, str) or len(set(models)) < 2:
+            raise InputError(f"models must be a list of two names or more, not {models!r}.")
+        for name in set(models) - self.models.keys():
+            raise InputError(f"models names {name!r}, which has no fit.{suggestion(str(name), self.models)}")
+        level = (1 - self._defaults.compare.get("threshold", 0.95)) / (len(self.models) - 1)
+        contenders = {name: self.models[name]._estimate for name in models}
+        return plan(contenders, self._design, {} if ranges is None else ranges, power, level)
+
+    def average(self, quantities: Sequence[str] | None = None, *, rng: Seed = None) -> Average:
+        """Predictions and derived quantities over the models, weighted by stacking their held-out densities.
+
+        ``quantities`` names parameters or derived quantities that mean the same in each model; by default, all that
+        any model derives.
+        """
+        losses = np.column_stack([self.held_out[name].loss(self.data) for name in self.models])
+        return average(self.models, losses, self.groups, quantities, np.random.default_rng(rng))
+
     def to_dict(self) -> dict[str, Any]:
         """Plain values, as ``misspec compare --json`` prints them under ``"fits"``."""
         return {
@@ -176,6 +225,10 @@ class Fits:
         return printable("\n".join([*lines, *self._design.readings, self._design.scoring]))
 
     __repr__ = __str__
+
+    def _rule(self) -> dict[str, Any]:
+        """The file's settings of the verdict, short of a calibration."""
+        return {key: value for key, value in self._defaults.compare.items() if value != "auto"}
 
     def _with_models(self, curves: Mapping[str, Curve], rng: Seed, *, like: str | None = None) -> Self:
         """These fits and those of ``curves``, on the same folds. With ``like``, they start from that model's values."""

@@ -11,6 +11,7 @@ from misspec.fitting._outcomes import outcomes_of
 from misspec.fitting._predictive import Predictive, Scores, Uncertainty
 from misspec.fitting._replicate import Replicator, Variation
 from misspec.fitting._rows import Rows, Table, as_frame, read_labels
+from misspec.fitting._stacking import mixed_interval, resampled_weights, stacking_weights
 from misspec.fitting._words import FitError, about, place, suggestion, with_error, with_interval
 from misspec.fitting.inference import Inference, confidence_band, prediction_band
 from misspec.fitting.optimiser import Likelihood, Objective, Optimum, Parameter, Problem, optimise
@@ -45,13 +46,16 @@ __all__ = [
     "estimate",
     "hold_out",
     "judge",
+    "mixed_interval",
     "noise_text",
     "optimise",
     "outcomes_of",
     "place",
     "prediction_band",
     "read_labels",
+    "resampled_weights",
     "rivalry_doubts",
+    "stacking_weights",
     "suggestion",
     "with_error",
     "with_interval",

@@ -110,19 +110,24 @@ class Cohort:
 
     def _in_batches(self, result: Callable[[Integral], Floats], values: Floats, y: Floats, nodes: int | None) -> Floats:
         shape = np.broadcast_shapes(values.shape[:-1], y.shape[:-1])
+        starts = None
+        if values.ndim > 1 and values.shape[-2] > 2 and y.shape[-2:-1] in ((), (1,)):
+            # Sets of parameters for the same outcomes lie close together, so the first finds the effects for all.
+            pilot = self._in_batches(lambda integral: integral.mode.effects, values[..., :1, :], y, nodes)
+            starts = pilot.reshape(-1, self.nesting.count, self.nesting.size).repeat(shape[-1], axis=0)
         values, y = (
             np.broadcast_to(part, (*shape, part.shape[-1])).reshape(-1, part.shape[-1]) for part in (values, y)
         )
         size = max(1, _ELEMENTS_AT_ONCE // (y.shape[1] * self.nesting.size))
         found = [
-            result(self._integral(values[first : first + size], y[first : first + size], nodes or self.nodes))
-            for first in range(0, len(y), size)
+            result(self._integral(values[part], y[part], nodes or self.nodes, None if starts is None else starts[part]))
+            for part in (slice(first, first + size) for first in range(0, len(y), size))
         ]
         return np.concatenate(found).reshape(*shape, -1)
 
-    def _integral(self, values: Floats, y: Floats, nodes: int) -> Integral:
+    def _integral(self, values: Floats, y: Floats, nodes: int, start: Floats | None = None) -> Integral:
         arguments = functools.partial(self._arguments, values, y)
-        return Integral(self._model.law, y[:, None], arguments, self._varying, self.nesting, nodes)
+        return Integral(self._model.law, y[:, None], arguments, self._varying, self.nesting, nodes, start)
 
     def _arguments(self, values: Floats, y: Floats, normals: Floats) -> Arguments:
         b, m, n, _ = normals.shape

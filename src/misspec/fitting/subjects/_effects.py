@@ -146,9 +146,13 @@ class Subjects(Dependent):
         self, model: Model, cohort: Cohort, outcomes: Floats, used: Mask, values: Floats, tolerance: float
     ) -> tuple[Floats, Mask]:
         """A fit to the ``used`` subjects of each of the ``outcomes``."""
+        # The place of a maximum needs fewer nodes than its height.
+        nodes = min(cohort.nodes, max(cohort.nodes // 2 | 1, 3))
 
         def totals(points: Floats, fits: Any) -> Floats:
-            total = np.where(used[fits, None], cohort.subject_losses(points, outcomes[fits, None]), 0.0).sum(axis=-1)
+            total = np.where(used[fits, None], cohort.subject_losses(points, outcomes[fits, None], nodes), 0.0).sum(
+                axis=-1
+            )
             return np.where(np.isfinite(total), total, np.inf)
 
         def alone(fit: int) -> Objective:

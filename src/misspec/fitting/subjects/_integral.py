@@ -59,11 +59,15 @@ class Integral:
     varying: tuple[str, ...]
     nesting: Nesting
     nodes: int
+    start: Floats | None = None
 
     @cached_property
     def mode(self) -> Expansion:
         """Fisher scoring for all subjects at once. Each halves its own step until the step helps."""
-        found = self._expand(np.zeros((len(self.y), self.nesting.count, self.nesting.size)))
+        typical = np.zeros((len(self.y), self.nesting.count, self.nesting.size))
+        found = self._expand(typical if self.start is None else self.start)
+        if self.start is not None and np.isinf(found.loss).any():
+            found = self._merged(np.isfinite(found.loss), found, self._expand(typical))
         # Quadrature hardly depends on where it is centred, but Laplace's determinant does.
         tolerance, share = (1e-13 if self.nodes == 1 else 1e-5), np.ones(found.loss.shape)
         for _ in range(50):
