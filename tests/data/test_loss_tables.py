@@ -63,3 +63,11 @@ def test_groups(read):
 def test_refusals(read, observed, simulated, message):
     with pytest.raises(InputError, match=message):
         read(observed, simulated)
+
+
+def test_labels_that_stand_in_both_files_are_left_out(read):
+    text = "subject,a,b\ns0,1,2\ns1,3,4\n"
+    with pytest.warns(MisspecWarning, match="'subject' holds no losses"):
+        assert list(read(text, text)[0]) == ["a", "b"]
+    with pytest.raises(InputError, match="2 columns are named 'a'"):
+        read("a,a,b\n1,2,3\n4,5,6\n")

@@ -60,6 +60,8 @@ def saved(tmp_path):
         ("x,y\n" + ROWS + ",72.2\n", "line 10"),
         ("x,y,note\n" + ROWS + "36,72.2,Total\n", "Total"),
         ("x,y\n" + ROWS + "Mean,9.03\nEND\n", "Mean.*END"),
+        ("x,y\n" + ROWS + "(8 rows)\n", "8 rows"),
+        ("x,y\n" + ROWS + "\nslope,intercept\n2.01,0.1\n", "lines 11.*12"),
         ("x,y\n" + ROWS + ">>>>>End of data<<<<<\n", "End of data"),
         ("x,y\n" + ROWS.replace("5,9.8", "x,y\n5,9.8"), "header comes again.*line 6"),
     ],
@@ -87,6 +89,7 @@ def test_a_total_that_does_not_add_up_stays_with_a_warning(saved):
         *(f"x,y\nmin,{unit}\n" for unit in ("OD600", "RFU", "AU", "rpm", "mmHg", "CFU/mL", "Volts", "furlongs")),
         "x,y\nVolt,Volt\n",
         'TOA5,plot7,CR300,1234\nx,y\nDeg C,umol/m2/s\n"",Avg\n',
+        "x,y\n20d,14n\n",
         "Operator,Ann\nx,y\n",
         "x,y\n[Data]\n",
         "Gain,80\n" * 120 + "x,y\n",
@@ -117,6 +120,24 @@ def test_a_header_of_numbers(saved):
     with pytest.warns(MisspecWarning, match="read as the header"):
         assert read_table(saved(NAMED.replace("sample,x,y", "site,2021,2022")))["2022"].tolist() == Y
     assert len(read_table(saved("0 1\n0.5 1.61\n1.0 2.37\n1.5 3.22\n2.0 4.14\n"), columns=["t", "y"], header=0)) == 5
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "0,1\n0.05,1.3\n0.15,1.5\n0.25,1.7\n0.35,1.9\n",
+        "site,2021,2022\nElm,1500,1600\nOak,2250,2130\nAsh,1870,2660\nFir,2610,1890\n",
+        "well,0.1,1,10\np1,0.11,0.15,0.19\np2,0.21,0.25,0.29\np3,0.31,0.35,0.39\np4,0.41,0.45,0.49\n",
+    ],
+)
+def test_numbers_that_are_unlike_the_data_name_them(saved, text):
+    with pytest.warns(MisspecWarning, match="read as the header"):
+        assert list(read_table(saved(text))) == text.split()[0].split(",")
+
+
+@pytest.mark.parametrize("text", ["group,y\nA,NA\nB,2.5\nC,3\nD,NA\n", "id,y\nblank,0.1\n1,3.1\n2,3.3\nctrl,1.2\n"])
+def test_odd_rows_at_either_end_stay(saved, text):
+    assert read_table(saved(text)).index.tolist() == [2, 3, 4, 5]
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])

@@ -1,5 +1,6 @@
 """Where the block of data lies among titles, units, notes and markers."""
 
+import re
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -10,6 +11,7 @@ from misspec.data.tables._summaries import is_summary_label
 
 SAMPLE_ROWS = 300
 _CLOSING_ROWS = 100
+_MARKER = re.compile(r"(?:end|eof|eod|stop)\b|[^\w#<]", re.I)
 
 
 @dataclass(frozen=True)
@@ -37,7 +39,9 @@ class Shape:
         """Whether a row is data, if perhaps with faults."""
         if self.aligned and len(row.cells) != self.width:
             return all(is_value(cell) or is_missing(cell) for cell in row.cells)
-        return self.values(row) > 0 or all(is_missing(cell) and cell != "-" for cell in row.cells)
+        gaps = [row.cell(j) for j in self.kinds]
+        unmeasured = all(is_missing(cell) and cell not in ("", "-", "--") for cell in gaps)
+        return self.values(row) > 0 or unmeasured or all(is_missing(cell) and cell != "-" for cell in row.cells)
 
     def starts_with_words(self, row: Row) -> bool:
         """Whether the row has words where the data start with a number or a time."""
@@ -110,13 +114,16 @@ def find_stop(grid: Grid, shape: Shape, start: int) -> int:
     top = max(start, len(grid) - _CLOSING_ROWS)
     rows = [grid.row(position) for position in range(top, len(grid))]
     labels = Counter(row.cell(shape.used[0]) for row in rows)
-    stop = len(rows)
-    for i in range(len(rows) - 1, 0, -1):
+    stop = _second_table(rows, shape, top - start)
+    last = max((i for i in range(stop) if is_value(rows[i].cell(shape.used[0]))), default=0)
+    # Where samples have names as well as numbers, a name at the end marks nothing.
+    mixed = any(shape.starts_with_words(row) and shape.values(row) for row in rows[:last])
+    for i in range(stop - 1, 0, -1):
         row = rows[i]
         if not shape.kinds:
             if row.after_gap and row.filled != rows[i - 1].filled:
                 stop = i
-        elif _is_note(row, shape, repeated=labels[row.cell(shape.used[0])] > 2):
+        elif _is_note(row, shape, repeated=mixed or labels[row.cell(shape.used[0])] > 2):
             stop = i if stop == i + 1 or row.after_gap else stop
         elif is_value(row.cell(shape.used[0])) or (shape.is_clean(row) and shape.values(row) == len(shape.kinds)):
             break
@@ -126,7 +133,23 @@ def find_stop(grid: Grid, shape: Shape, start: int) -> int:
     return top + stop
 
 
+def _second_table(rows: Sequence[Row], shape: Shape, earlier: int) -> int:
+    """Where a much shorter table with a header of its own follows an empty line, as results do; or else the end."""
+    for i, row in enumerate(rows):
+        heads = row.after_gap and row.filled > 1 and shape.kinds and not shape.values(row)
+        heads = heads and all(is_words(cell) for cell in row.cells if cell) and 2 * (len(rows) - i) <= earlier + i
+        # Several rows that look just like the data may be another run of them.
+        if heads and sum(shape.is_clean(other) and other.filled == len(shape.used) for other in rows[i:]) < 3:
+            return i
+    return len(rows)
+
+
 def _is_note(row: Row, shape: Shape, *, repeated: bool) -> bool:
+    text = " ".join(filter(None, row.cells))
+    lone = row.filled == 1 < len(shape.used) and not shape.values(row) and not is_missing(text)
+    # "12 rows" is no faulty value of the first column, with all the others missing.
+    if lone and (_MARKER.match(text) or (row.cell(0) and 0 in shape.kinds and re.search(r"[^\W\d_]{4}", text))):
+        return True
     if shape.aligned and len(row.cells) != shape.width:
         return is_words(row.cells[0]) and (shape.starts_with_words(row) or _is_prose(row))
     if shape.starts_with_words(row):

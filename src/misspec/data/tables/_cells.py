@@ -10,7 +10,7 @@ _SIGNS = str.maketrans({"−": "-", "–": "-", "—": "-", "’": "'"})
 
 
 def _grammar(mark: str, grouping: str) -> re.Pattern[str]:
-    whole = rf"(?:\d++|[1-9]\d{{0,2}}(?:[{grouping} ']\d{{3}})++)"
+    whole = rf"(?:\d++|(?!.*[ed])[1-9]\d{{0,2}}(?:[{grouping} ']\d{{3}})++)"
     # D is Fortran's exponent. It needs its sign, or labels such as 2d3 would be numbers.
     exponent = r"(?:(?:e[+-]?|d[+-])\d++)?"
     # "1." is a number, but "1," is one followed by a separator.

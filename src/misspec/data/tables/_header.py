@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from misspec._checks import Floats
 from misspec.data.tables._block import Shape
 from misspec.data.tables._cells import is_missing, is_number, is_value, proven_marks, tidy, to_float
 from misspec.data.tables._columns import folded, without_unit
@@ -96,9 +97,11 @@ def _score(row: Row, shape: Shape, expected: Sequence[str]) -> float:
             return 1.4
         # In a single column, nothing but brackets tells a unit from a name under a title.
         if len(name) < 40 and _UNIT.fullmatch(name) and (len(shape.used) > 1 or name[0] in "(["):
-            return 0.5 if _UNIT_OR_NAME.fullmatch(name) else 0.0
+            return (0.7 if len(name) > 1 else 0.5) if _UNIT_OR_NAME.fullmatch(name) else 0.0
         if len(shape.used) > 1 and _UNIT_OR_NAME.fullmatch(name):
-            return 0.9 if len(name) == 1 else 0.5
+            return 0.9 if len(name) == 1 else 0.7
+        if re.match(r"[{<]|\d+[a-z]$", name):
+            return 0.5
         return 0.8 if len(shape.used) > 1 and re.search(r"\w \w", name) else 1.0
 
     score = (sum(map(worth, names)) + len(set(names))) / len(shape.used)
@@ -147,9 +150,25 @@ def _unlike_data(top: Row, below: Sequence[Row], shape: Shape) -> int:
     counting = np.array_equal(names, np.arange(len(names))) or np.array_equal(names - 1, np.arange(len(names)))
     if counting and len(names) == len(shape.kinds) > 2:
         return 2 if any(rounder) or any(apart) else 1
-    labelled = len(shape.used) > len(columns) and (len(columns) > 1 or all(rounder))
+    labelled = not all(is_number(top.cell(j)) for j in shape.used) and (len(columns) > 1 or all(rounder))
     if (all(apart) and (labelled or (all(rounder) and len(columns) > 1))) or (labelled and all(rounder) and any(apart)):
         return 2
-    if counting and len(names) == 2 and all(rounder) and apart[0]:
+    # pandas numbers its columns from 0, but evenly spaced data start there too.
+    from_pandas = counting and names[0] == 0 and all(rounder) and (all(apart) or not shape.aligned)
+    if from_pandas and not np.isclose(2 * rest[0][0], rest[1][0], rtol=0.02):
+        return 2
+    if labelled and (_are_years(names) or (any(apart) and _has_own_label(top, below, shape))):
         return 2
     return int((all(rounder) and (labelled or counting or any(apart))) or (labelled and any(apart)))
+
+
+def _are_years(names: Floats) -> bool:
+    steps = set(np.abs(np.diff(names)))
+    return len(steps) == 1 and steps <= {1, 5, 10} and all(name in range(1900, 2101) for name in names)
+
+
+def _has_own_label(top: Row, below: Sequence[Row], shape: Shape) -> bool:
+    """Whether the labels below follow one pattern, as p1 and p2 do, and the first row's does not."""
+    j = next(j for j in shape.used if not is_number(top.cell(j)))
+    first, *others = (re.sub(r"[\d ].*", "", row.cell(j)) for row in (top, *below))
+    return len(set(others)) == 1 and first != others[0]

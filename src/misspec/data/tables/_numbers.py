@@ -35,7 +35,7 @@ class _Cells:
         self.texts = [cell for cell in self.cells if isinstance(cell, str)]
         self.proven = proven_marks(self.texts)
 
-    def numbers(self, mark: str) -> pd.Series | None:
+    def numbers(self, mark: str, *, narrow: bool) -> pd.Series | None:
         values = np.array(
             [*(to_float(cell, mark) if isinstance(cell, str) else cell for cell in self.cells), np.nan], float
         )
@@ -43,7 +43,7 @@ class _Cells:
             return None
         values = values[self.codes]
         whole = np.all(np.abs(values) < 2**53) and np.all(values % 1 == 0)
-        return pd.Series(values.astype(np.int64) if whole else values, index=self.index)
+        return pd.Series(values.astype(np.int64) if whole and narrow else values, index=self.index)
 
     def two_readings(self) -> tuple[int, str] | None:
         """The first line on which the mark decides the value, and its cell."""
@@ -77,7 +77,9 @@ def find_numbers(
 
     for j, cells in texts.items():
         marks = {decimal} if decimal else cells.proven or proven
-        numbers = cells.numbers(min(marks) if len(marks) == 1 else ".")
+        numbers = cells.numbers(
+            min(marks) if len(marks) == 1 else ".", narrow="," in marks or table[j].dtype.kind == "O"
+        )
         doubt = None if numbers is None or decimal or cells.proven else cells.two_readings()
         if doubt and len(marks) != 1:
             points = separator == ";" or (separator != "," and cells.may_group_thousands())
