@@ -17,6 +17,7 @@ Settings = Mapping[str, Any]
 _BY_NAME = (*DECLARING, "constants", "prior", "x_sigma")
 _TABLES = (*_BY_NAME, "derived", "let", "rates", "initial")
 _OF_LAWS = {argument.name for law in LAWS.values() for argument in law.arguments}
+_WITHOUT_DEFAULT = {argument.name for law in LAWS.values() for argument in law.arguments if argument.default is None}
 
 
 def curves_of(top: Settings, models: Mapping[str, Settings], y: str, columns: Collection[str]) -> dict[str, Curve]:
@@ -42,6 +43,8 @@ def curves_of(top: Settings, models: Mapping[str, Settings], y: str, columns: Co
             key for key in top.get(setting, ()) if not any(key in getattr(c, setting) for c in curves.values())
         ):
             raise InputError(f"{setting} names {name!r}, but no model has {need}. Check the spelling.")
+    if "trials" in top and not any("trials" in curve.settings for curve in curves.values()):
+        raise InputError('trials is set, but no model has noise = "binomial". Set that, or leave trials out.')
     return curves
 
 
@@ -55,58 +58,52 @@ def _with_formula(top: Settings, own: Settings, name: str) -> dict[str, Any]:
 
 
 def _curve(top: Settings, own: Settings, y: str, columns: Collection[str]) -> Curve:
-    tables = {setting: _merged(setting, top, own) for setting in _TABLES if setting in top or setting in own}
-    fitted, held, defined = own["start"], own.get("constants", {}), _keys(own, "let") | _keys(own, "rates")
-    tables["let"] = {
-        head: text
-        for head, text in tables.get("let", {}).items()
-        if head in (own.get("let") or ()) or defined_name(head) not in {*fitted, *held, *defined}
-    }
-    formula, taken = own["formula"], {*columns, *(name for setting in _TABLES for name in tables.get(setting, ()))}
-    entry = entry_of(formula, taken)
-    settings = _plain_settings(top, own, entry and entry.noise) | {"let": tables.pop("let")}
-    if entry is None and entry_of(formula):
-        settings["formula"] = f"({formula})"
-    if entry is None and "x" not in own:
-        settings.pop("x", None)
-    rates = {
-        name: rate for name, rate in tables.pop("rates", {}).items() if name in defined or name not in {*fitted, *held}
-    }
-    states = _reached(settings["formula"], rates, _keys(own, "rates"), settings["let"])
-    settings["rates"] = {name: rate for name, rate in rates.items() if name in states}
-    settings["initial"] = {
-        k: v for k, v in tables.pop("initial", {}).items() if k in states or k in _keys(own, "initial")
-    }
-    if not states and "time" not in own:
-        settings.pop("time", None)
-
-    # With no parameters declared, a model's inputs are all the names that it uses.
-    bare = Curve(y=y, **settings)._model
-    names = {*bare.inputs, *bare.names, "pi"}.intersection(
-        {*bare.names, *(n for part in bare.predictors for n in part.names)}
-    )
-    for name in held:
-        if name not in names and symbol_of(name) not in names:
-            raise InputError(f"constants names {name!r}, which the model does not use.{suggestion(name, names)}")
+    tables = {setting: _merged(setting, top, own) for setting in _TABLES}
+    entry = entry_of(own["formula"], {*columns, *(name for table in tables.values() for name in table)})
+    settings = _plain_settings(top, own, None if entry is None else entry.noise)
+    if entry is None and entry_of(own["formula"]):
+        settings["formula"] = f"({own['formula']})"
+    settings |= _definitions("0" if entry else settings["formula"], tables, own)
+    for setting, needed in (("x", entry is not None), ("time", settings["rates"])):
+        if not needed and setting not in own:
+            settings.pop(setting, None)
 
     def shared(setting: str, usable: Collection[str]) -> dict[str, Any]:
-        mine = _keys(own, setting)
-        return {k: v for k, v in tables[setting].items() if k in mine or k in usable or symbol_of(k) in usable}
+        wanted = {*usable, *_keys(own, setting)}
+        return {name: value for name, value in tables[setting].items() if name in wanted or symbol_of(name) in usable}
 
-    tables["constants"] = shared("constants", names - {*fitted, *bare.fitted.values()}) if "constants" in tables else {}
-    fixed = tables["constants"].keys() - (tables["start"].keys() - held.keys())
-    for setting in (*DECLARING, "constants", "x_sigma"):
-        if setting in tables:
-            settings[setting] = tables[setting] if setting == "constants" else shared(setting, names - fixed)
-    curve = Curve(y=y, **settings)
+    # A model with nothing declared shows which names it uses.
+    bare = Curve(y=y, **settings)._model
+    names = {*bare.names, *(name for part in bare.predictors for name in part.names if name != "mean")}
+    names |= {"mean"}.intersection(bare.predictor.names)
+    for name in _keys(own, "constants"):
+        if name not in names and symbol_of(name) not in names:
+            raise InputError(f"constants names {name!r}, which the model does not use.{suggestion(name, names)}")
+    settings["constants"] = shared("constants", names - {*own["start"], *bare.fitted.values()})
+    # A name in both start and constants at the top is left for Curve to refuse.
+    fixed = settings["constants"].keys() - (tables["start"].keys() - _keys(own, "constants"))
+    curve = Curve(y=y, **settings, **{key: shared(key, names - fixed) for key in (*DECLARING, "x_sigma")})
+
     # Some parameters, such as the spread of a random effect, exist only now.
-    later = {setting: shared(setting, curve._model.names) for setting in ("bounds", "prior") if setting in tables}
-    if "derived" in tables:
-        known = {*curve._model.names, *curve._model.constants}
-        levels = known - curve.per.keys() | {f"{name}[]" for name in curve.per}
-        usable = [name for name, text in tables["derived"].items() if _needs(name, text, curve.let) <= levels]
-        later["derived"] = shared("derived", usable)
-    return curve.replace(**later)
+    model = curve._model
+    known = {*model.names, *model.constants} - curve.per.keys() | {f"{name}[]" for name in curve.per}
+    derivable = [name for name, text in tables["derived"].items() if _needs(name, text, curve.let) <= known]
+    later = {setting: shared(setting, model.names) for setting in ("start", "bounds", "prior")}
+    return curve.replace(**later, derived=shared("derived", derivable))
+
+
+def _definitions(formula: str, tables: Settings, own: Settings) -> dict[str, Any]:
+    """``let``, ``rates`` and ``initial``, without the names that the model gives another meaning, or never needs."""
+    mine = {setting: _keys(own, setting) for setting in ("let", "rates", "start", "constants")}
+    taken = {setting: set().union(*mine.values()) - mine[setting] for setting in mine}
+    let = {head: text for head, text in tables["let"].items() if defined_name(head) not in taken["let"]}
+    rates = {name: rate for name, rate in tables["rates"].items() if name not in taken["rates"]}
+    waiting, states = {*mine["rates"], *(Formula(formula, "The formula", let).names if rates else ())}, set[str]()
+    while waiting := waiting.intersection(rates) - states:
+        states.add(state := waiting.pop())
+        waiting.update(Formula(rates[state], f"rates, {state!r} =", let).names)
+    initial = {name: value for name, value in tables["initial"].items() if name in {*states, *_keys(own, "initial")}}
+    return {"let": let, "rates": {name: rates[name] for name in rates if name in states}, "initial": initial}
 
 
 def _keys(settings: Settings, setting: str) -> set[str]:
@@ -132,29 +129,14 @@ def _plain_settings(top: Settings, own: Settings, usual_noise: str | None) -> di
     noise = own.get("noise", usual_noise or common)
     alike = noise == common or {noise, common} == {"gaussian", "student-t"}
     arguments = LAWS[noise].arguments if noise in LAWS else ()
-    passes = {argument.name for argument in arguments if alike or argument.default is not None}
-    # An argument that no model's law could take is left for the model to refuse.
-    passes |= (
-        _OF_LAWS - {"df"} - {argument.name for argument in arguments}
-        if noise == common and "trials" not in top
-        else set()
-    )
+    passes = {argument.name for argument in arguments if argument.default is not None}
+    if alike:
+        passes |= _WITHOUT_DEFAULT
     merged = {key: value for key, value in top.items() if key in passes or key not in _OF_LAWS} | dict(own)
     if merged.get("sigma") == "fitted":
         del merged["sigma"]
-    off = {key for key, value in merged.items() if value is False and key != "random_correlated"}
+    off = {key for key, value in merged.items() if value is False and getattr(Curve, key, None) is not True}
     return {key: value for key, value in merged.items() if key not in _TABLES and key not in off} | {"noise": noise}
-
-
-def _reached(formula: str, rates: Settings, own: Collection[str], let: Settings) -> set[str]:
-    """The states that a model needs: its own, and those on which they and its formula depend."""
-    if not rates:
-        return set()
-    waiting, states = {*own, *Formula(formula, "The formula", let).names}, set[str]()
-    while waiting := waiting.intersection(rates) - states:
-        states.add(state := waiting.pop())
-        waiting.update(Formula(rates[state], f"rates, {state!r} =", let).names)
-    return states
 
 
 def _needs(name: str, text: Any, let: Settings) -> set[str]:

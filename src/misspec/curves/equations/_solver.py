@@ -131,7 +131,7 @@ def _solve_stack(rates: Rates, problems: Floats, times: Floats, patience: _Patie
 
 
 def _sizes(y: Floats, reach: Floats) -> Floats:
-    """A size for each state, in its own units. One that starts from 0 takes it from its ``reach``, or from the others."""
+    """A size for each state, in its units. One that starts from 0 takes it from its ``reach``, or the others."""
     sizes = np.abs(y)
     if not sizes.all():
         largest = sizes.max(axis=1, keepdims=True)
