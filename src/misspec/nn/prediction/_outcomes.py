@@ -110,6 +110,7 @@ def _scores(likelihood: Numeric, outputs: torch.Tensor, targets: torch.Tensor) -
     if isinstance(likelihood, Poisson):
         before, upto, zero = (likelihood._at_most(each, means).mean(0) for each in (np.maximum(y - 1, 0), y, 0 * y))
         low, high = (special.ndtri(np.minimum(each, 1)) for each in (before * (y > 0), upto))
-        # A count so high that its tail rounds to nothing keeps the score that the mixture's moments give it.
-        low, high = (np.where(np.isposinf(low), np.maximum(found.low, 8.3), each) for each in (low, high))
+        # A count so high that its tail rounds to nothing gets about the score that its deviance gives it.
+        far = np.maximum(np.minimum(found.low, np.sqrt(2 * special.kl_div(y, found.centre))), 8.3)
+        low, high = (np.where(np.isposinf(low), far, each) for each in (low, high))
     return np.array([y, low, high, found.centre, found.width, zero]).reshape(6, outputs.shape[1], -1)
