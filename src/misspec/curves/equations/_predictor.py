@@ -54,6 +54,7 @@ class Equations(Expression):
         inputs = [graph.node("name", value=name) for name in self.names]
         self._time = Program(inputs, [when])
         self._setup = Program(inputs, [*starts, *self._rates.settings])
+        self._last: tuple[object, Floats] = None, np.empty(0)
         self._output = Program([*inputs, *states], [output])
 
     def times(self, values: Mapping[str, Any]) -> Floats:
@@ -66,8 +67,18 @@ class Equations(Expression):
         problems, which = _distinct(np.stack(setup, axis=-1, dtype=np.float64).reshape(-1, len(setup)))
         which, times = np.broadcast_arrays(which.reshape(setup[0].shape), self.times(values))
         # A search, which sends batches, should not wait as long for one of its guesses as a user would for a result.
-        states = solve(self._rates, problems, which.ravel(), times.ravel(), patient=which.ndim < 2)
+        states = self._remembered(problems, which.ravel(), times.ravel(), patient=which.ndim < 2)
         return np.asarray(self._output(*inputs, *states.T.reshape(-1, *which.shape))[0])
+
+    def _remembered(self, problems: Floats, which: Any, times: Floats, *, patient: bool) -> Floats:
+        """A finished fit is asked for its curve many times over, so the last single solution is kept."""
+        key = (problems.tobytes(), times.tobytes()) if len(problems) == 1 else None
+        if key is not None and (last := self._last)[0] == key:
+            return last[1].copy()
+        states = solve(self._rates, problems, which, times, patient=patient)
+        if key is not None and np.isfinite(states).all():
+            self._last = key, states.copy()
+        return states
 
 
 def _names(nodes: Sequence[Node]) -> set[str]:

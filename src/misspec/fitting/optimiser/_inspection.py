@@ -69,10 +69,12 @@ def inspect(surface: Surface, separable: Callable[[], Separable | None], values:
     travel = np.min(potency / adrift, where=adrift > 0.1, initial=np.inf)
     root[~moving | (adrift > 0.1) | ((adrift > 1e-3) & (adrift * travel > 0.3))] = np.nan
     # A parameter has run off to infinity if a thousand times its value fits as well, and nearly 0 does not.
-    scaled = np.where(np.eye(values.size, dtype=bool), np.array([1e3, 1e-30])[:, None, None] * values, values)
-    totals = surface.totals(np.clip(scaled, surface.lower, surface.upper).reshape(-1, values.size))
-    same = (np.abs(totals - total[0]) < 1e-3).reshape(2, -1)
-    root[same[0] & ~same[1]] = np.nan
+    loose = np.flatnonzero(np.linalg.norm(root, axis=1) > 0.5 * np.abs(values))
+    if loose.size:
+        scaled = np.where(np.eye(values.size)[loose] > 0, np.array([1e3, 1e-30])[:, None, None] * values, values)
+        totals = surface.totals(np.clip(scaled, surface.lower, surface.upper).reshape(-1, values.size))
+        same = (np.abs(totals - total[0]) < 1e-3).reshape(2, -1)
+        root[loose[same[0] & ~same[1]]] = np.nan
     lost = float(cutoff[firm.sum() : moving.sum()].max(initial=0.0))
     weakest = float(strengths[firm].min(initial=1.0))
     return Inspection(

@@ -19,6 +19,7 @@ _MAX_STEPS = 1_000
 _FIRST_STEPS = 40
 _PARTIAL_STEPS = 200
 _SCOUTING_STEPS = 60
+_HEAT_STEPS = 4
 # A search looks at no more rows than this; the best that it finds is then fitted to all.
 _SCOUTING_ROWS = 1_000
 _WORST_ROWS = 40
@@ -204,7 +205,12 @@ def _restarted(problem: Problem, first: Optima, restarts: int, rng: np.random.Ge
         # Each restart takes the best of several points, which passes over impossible ones.
         chosen = sample.totals(points).reshape(-1, count).argmin(axis=0)
         starts = points.reshape(-1, count, start.size)[chosen, np.arange(count)]
-        found = joined([found, sample.descend(starts, tolerance=1e-4, max_steps=_SCOUTING_STEPS)])
+        if problem.costly:
+            # A few steps show which starts are worth the rest.
+            heats = sample.descend(starts, tolerance=1e-4, max_steps=_HEAT_STEPS)
+            starts = heats.values[np.argsort(heats.total)[: -(-count // 4)]]
+        steps = _SCOUTING_STEPS // 3 if problem.costly else _SCOUTING_STEPS
+        found = joined([found, sample.descend(starts, tolerance=1e-4, max_steps=steps)])
         found = _ranked(found, remoteness(found.values, start))
         if found.converged[0] and np.isfinite(sample.covariance(found.values[0], np.ones(start.size, bool))).all():
             break
