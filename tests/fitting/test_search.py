@@ -40,7 +40,7 @@ def noisy(function, x, truth, sigma):
 
 
 def assert_best(curve, function, data, truth):
-    best = optimize.curve_fit(function, data["x"], data["y"], truth)[0]
+    best = optimize.curve_fit(function, data["x"], data["y"], truth, ftol=1e-14, xtol=1e-14)[0]
     fit = curve.fit(data, rng=0)
     assert fit.converged
     assert list(fit.parameters.values())[: len(truth)] == pytest.approx(best, rel=1e-4)
@@ -60,7 +60,7 @@ def test_a_period_with_no_start_is_the_slowest_alias_with_a_positive_amplitude(f
 
 
 def test_more_cycles_than_the_search_takes_rows():
-    data = noisy(wave, np.arange(12_000.0), (1, 4.31, 1), 0.5)
+    data = noisy(wave, np.arange(5_000.0), (1, 4.31, 1), 0.5)
     assert_best(Curve("a * sin(2 * pi * x / p + f)", y="y", start={"a": 1, "p": 7, "f": 0}), wave, data, (1, 4.31, 1))
 
 
@@ -68,9 +68,9 @@ def test_a_dip_of_a_few_rows_among_many():
     def dip(x, depth, place, width, level):
         return level - depth * np.exp(-(((x - place) / width) ** 2))
 
-    data = noisy(dip, np.linspace(0, 1e-3, 20_000), (5, 7e-4, 2e-7, 9), 0.3)
+    data = noisy(dip, np.linspace(0, 1e-3, 10_000), (5, 7e-4, 4e-7, 9), 0.3)
     curve = Curve("d - a * exp(-((x - m) / w)^2)", y="y", start=dict.fromkeys("amwd", 1))
-    assert_best(curve, dip, data, (5, 7e-4, 2e-7, 9))
+    assert_best(curve, dip, data, (5, 7e-4, 4e-7, 9))
 
 
 def test_a_step_in_counts_matches_a_scan_of_every_position():

@@ -1,8 +1,9 @@
 """The optimiser and its search. `optimise` is the entry point."""
 
+from misspec.fitting.optimiser._diagnosis import Optimum
 from misspec.fitting.optimiser._likelihood import Likelihood
 from misspec.fitting.optimiser._objective import Objective, curvature, inverse_hessian
-from misspec.fitting.optimiser._optimise import Optimum, optimise, partial_fits
+from misspec.fitting.optimiser._optimise import optimise, partial_fits
 from misspec.fitting.optimiser._problem import Mask, Optima, Parameter, Parameterised, Problem
 from misspec.fitting.optimiser._surface import Arguments, picked
 

@@ -1,18 +1,17 @@
-"""From a problem to its best fit: the descent from its start, a search where that leaves doubt, and the diagnosis."""
+"""From a problem to its best fit: the descent from its start, and a search where that leaves doubt."""
 
-from collections.abc import Mapping
-from types import MappingProxyType
-from typing import NamedTuple
+from typing import cast
 
 import numpy as np
 
 from misspec._checks import Floats
-from misspec.fitting.optimiser._guesses import Axis, axes_of, guesses, scattered
+from misspec.fitting.optimiser._diagnosis import Optimum, diagnosed, inspected
+from misspec.fitting.optimiser._guesses import axes_of, guesses, scattered
 from misspec.fitting.optimiser._inspection import Inspection
 from misspec.fitting.optimiser._likelihood import Likelihood
-from misspec.fitting.optimiser._plateaus import best_plateaus
 from misspec.fitting.optimiser._problem import MARGIN, Mask, Optima, Problem, joined, some_start
-from misspec.fitting.optimiser._search import FEW_ROWS, Search, is_sound, may_alias
+from misspec.fitting.optimiser._search import Search
+from misspec.fitting.optimiser._soundness import is_plain, is_sound
 from misspec.fitting.optimiser._ties import AS_GOOD, distinct_optima, remoteness, tidied
 
 _MAX_STEPS = 1_000
@@ -25,50 +24,23 @@ _SCOUTING_ROWS = 1_000
 _WORST_ROWS = 40
 
 
-class Optimum(NamedTuple):
-    """The best fit that was found.
-
-    Attributes
-    ----------
-    total
-        The summed loss; infinite if no start was possible.
-    restarted
-        Whether it beat the fit from the problem's own start.
-    covariance
-        NaN for the parameters that lie on a bound, or that are not determined.
-    others
-        Distinct optima that fit about as well, each with its total.
-    spans
-        For a parameter that moves the curve in steps, the ends of the stretch on which the curve is this one.
-    reason
-        What kept the fit from converging, where that is known: a sentence with the remedy.
-    """
-
-    values: Floats
-    total: float
-    converged: bool
-    restarted: bool
-    covariance: Floats
-    others: tuple[tuple[Floats, float], ...] = ()
-    spans: Mapping[int, tuple[float, float]] = MappingProxyType({})
-    reason: str | None = None
-
-
 def optimise(problem: Problem, *, restarts: int, rng: np.random.Generator, warm: Floats | None = None) -> Optimum:
     """The fit from the problem's start, or a better one from a search. That waits until a ``warm`` start has failed."""
     start = some_start(problem)
     if warm is not None:
         found = _polished(problem, warm)
-        if found.converged[0] and not ((seen := _seen(problem, found)) and (seen.idle & ~seen.jumps).any()):
-            return _optimum(problem, found, seen)
+        if found.converged[0] and not ((seen := inspected(problem, found)) and (seen.idle & ~seen.jumps).any()):
+            return diagnosed(problem, found, seen)
     quick = isinstance(problem, Likelihood) and restarts > 0
     best = problem.descend(start[None], tolerance=1e-12, max_steps=_FIRST_STEPS if quick else _MAX_STEPS)
-    seen = _seen(problem, best)
-    if not start.size or (isinstance(problem, Likelihood) and seen and _is_plain(problem, best, seen)):
-        return _optimum(problem, best, seen)
+    seen = inspected(problem, best)
+    if not start.size or (
+        quick and seen and best.converged[0] and is_plain(cast(Likelihood, problem), best.values[0], seen)
+    ):
+        return diagnosed(problem, best, seen)
     given = not np.isnan(problem.start).any()
     if not restarts and given:
-        return _optimum(problem, best, seen, stalled=_has_stalled(problem, best, seen))
+        return diagnosed(problem, best, seen, stalled=_has_stalled(problem, best, seen))
 
     if isinstance(problem, Likelihood) and problem.separable():
         tried = _searched(problem, best, seen, restarts, rng)
@@ -85,7 +57,7 @@ def optimise(problem: Problem, *, restarts: int, rng: np.random.Generator, warm:
     if _beats(rival, best)[0] or (nearer and not _beats(best, rival)[0]):
         best, tried = rival, joined([tried, best])
     others = distinct_optima(problem, best.values[0], best.total[0], tried)
-    return _optimum(problem, best, _seen(problem, best))._replace(restarted=restarted, others=others)
+    return diagnosed(problem, best, inspected(problem, best))._replace(restarted=restarted, others=others)
 
 
 def partial_fits(batch: Likelihood, starts: Floats, fallback: Floats, tolerance: float) -> Optima:
@@ -109,27 +81,6 @@ def _beats(rival: Optima, holder: Optima) -> Mask:
     margin = MARGIN + 10 * np.minimum(rival.blur, holder.blur)
     settles = rival.converged & ~holder.converged & (rival.total <= holder.total + margin)
     return np.asarray((rival.total < holder.total - margin) | settles)
-
-
-def _free(problem: Problem, values: Floats) -> Mask:
-    return (problem.lower < values) & (values < problem.upper)
-
-
-def _seen(problem: Problem, found: Optima) -> Inspection | None:
-    if isinstance(problem, Likelihood) and found.values.size and np.isfinite(found.total[0]):
-        return problem.inspect(found.values[0], _free(problem, found.values[0]))
-    return None
-
-
-def _is_plain(problem: Likelihood, found: Optima, seen: Inspection) -> bool:
-    """Whether a search could gain nothing: the curve is linear, or soundly fitted and safe from aliases."""
-    if not found.converged[0]:
-        return False
-    smooth = problem.costly or not may_alias(problem, found.values[0], seen).any()
-    if smooth and (problem.n_rows >= FEW_ROWS or problem.costly) and is_sound(problem, seen):
-        return True
-    linear = np.isinf(seen.reach).all() and problem.law.name == "gaussian" and problem.varying == ("mean",)
-    return bool(linear and (model := problem.separable()) and model.linear.all())
 
 
 def _has_stalled(problem: Problem, found: Optima, seen: Inspection | None) -> bool:
@@ -156,12 +107,14 @@ def _searched(
     found, waves = _search(sample, first.values[0], restarts, rng)
     if sample is problem:
         return found
-    distinct = np.sort(np.unique(np.round(found.total, 1), return_index=True)[1][:3])
-    points = found.values[np.union1d([0], distinct)]
-    if waves and problem.axes:
-        points = np.vstack([points, _widened(problem, first.values[0], restarts, rng)])
-    found = problem.descend(points, tolerance=1e-4, max_steps=_FIRST_STEPS)
-    return _ranked(found, np.arange(len(points), dtype=float))
+    distinct = np.union1d([0], np.unique(np.round(found.total, 1), return_index=True)[1][:3])
+    hopeful = distinct[found.total[distinct] < found.total[0] + 3 * AS_GOOD]
+    found = problem.descend(found.values[hopeful if hopeful.size else [0]], tolerance=1e-4, max_steps=_FIRST_STEPS)
+    found = _ranked(found, np.arange(found.total.size, dtype=float))
+    if waves and not ((seen := inspected(problem, found)) and is_sound(problem, seen)):
+        wider = _widened(problem, first.values[0], restarts, rng)
+        found = joined([found, problem.descend(wider, tolerance=1e-4, max_steps=_FIRST_STEPS)])
+    return _ranked(found, np.arange(found.total.size, dtype=float))
 
 
 def _widened(problem: Likelihood, first: Floats, restarts: int, rng: np.random.Generator) -> Floats:
@@ -178,9 +131,9 @@ def _search(problem: Likelihood, first: Floats, restarts: int, rng: np.random.Ge
         return _polished(problem, first), False
     search = Search(problem, model, first)
     search.run(restarts, rng)
-    found = _ranked(search.found, remoteness(search.found.values, search.reference, model.linear))
+    found = _ranked(search.found, remoteness(search.found.values, search.reference, model.linear, search.waves))
     if np.isfinite(found.total[0]):
-        found.values[0] = tidied(problem, model, search.goal, found.values[0], search.reference)
+        found.values[0] = tidied(problem, model, search.goal, found.values[0], search.reference, search.waves)
     return found, bool(search.waves.any())
 
 
@@ -217,51 +170,3 @@ def _restarted(problem: Problem, first: Optima, restarts: int, rng: np.random.Ge
     return (
         found if sample is problem else Optima._make(part[:1] for part in found)._replace(converged=np.zeros(1, bool))
     )
-
-
-def _optimum(problem: Problem, found: Optima, seen: Inspection | None, *, stalled: bool = False) -> Optimum:
-    values, total, converged = found.values[0], float(found.total[0]), bool(found.converged[0])
-    if not (seen and isinstance(problem, Likelihood)):
-        possible = np.isfinite(total)
-        spread = problem.covariance(values, _free(problem, values)) if possible else np.full((values.size,) * 2, np.nan)
-        return Optimum(values, total, converged, False, spread)
-    spans = {}
-    for index in np.flatnonzero(seen.jumps).tolist():
-        low, high, _ = (float(part[0]) for part in best_plateaus(problem, found.values, index))
-        beyond = np.where(
-            np.arange(values.size) == index, [[low - (high - low) / 100], [high + (high - low) / 100]], values
-        )
-        # A very steep curve has a level stretch too, but no step at its ends.
-        if (
-            0 < high - low < np.inf
-            and (problem.totals(np.clip(beyond, problem.lower, problem.upper)) > total + 1e-4).any()
-        ):
-            spans[index] = low, high
-    reason = None
-    if stalled:
-        converged, reason = False, "It stopped where a parameter has no effect. Allow restarts, or start elsewhere."
-    elif (seen.lost or seen.idle.any() or not converged) and (axis := _remote_axis(problem)):
-        share = axis.span / axis.size
-        # Each power of a remote input is weaker than the last by that share, so the next may be there but unseen.
-        hidden = seen.weakest < 10 * share and seen.weakest * share < 10 * seen.lost
-        if hidden or _at_the_limit(values) or (not converged and seen.weakest < 10 * share):
-            converged = False
-            reason = (
-                f"{axis.name} lies far from zero beside its range, where float64 cannot hold this curve. "
-                f"Count it from a nearer origin, as in ({axis.name} - {_origin(axis):.15g})."
-            )
-    return Optimum(values, total, converged, False, seen.root @ seen.root.T, (), spans, reason)
-
-
-def _remote_axis(problem: Likelihood) -> Axis | None:
-    return min(
-        (axis for axis in problem.axes if axis.span < 0.05 * axis.size), key=lambda a: a.span / a.size, default=None
-    )
-
-
-def _at_the_limit(values: Floats) -> bool:
-    return bool(((np.abs(values) > 1e290) | ((np.abs(values) < 1e-290) & (values != 0))).any())
-
-
-def _origin(axis: Axis) -> float:
-    return round(float(axis.values[0]), -int(np.floor(np.log10(axis.span))))

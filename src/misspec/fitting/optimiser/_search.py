@@ -14,33 +14,15 @@ from misspec.fitting.optimiser._inspection import Inspection
 from misspec.fitting.optimiser._likelihood import Likelihood
 from misspec.fitting.optimiser._local import Local, first_spacing
 from misspec.fitting.optimiser._problem import MARGIN, Mask, Optima, joined, some_start
-from misspec.fitting.optimiser._scan import Goal, scan
+from misspec.fitting.optimiser._scan import scan
 from misspec.fitting.optimiser._separable import Separable
+from misspec.fitting.optimiser._soundness import FEW_ROWS, is_sound, may_alias
+from misspec.fitting.optimiser._traverse import Goal
 
 _SCOUTING_STEPS = 15
-# With fewer rows, residuals cannot show that a fit is sound.
-FEW_ROWS = 15
 _ROUNDS = 3
 _GUESSES_A_RESTART = 24
 _ELEMENTS = 4_000_000
-
-
-def is_sound(problem: Likelihood, seen: Inspection) -> bool:
-    """Whether each parameter is pinned within the range over which it acts smoothly, and no pattern is left."""
-    if not (np.sqrt(np.vecdot(seen.root, seen.root)) <= 0.3 * seen.reach).all():
-        return False
-    for axis in problem.axes:
-        ordered = seen.residuals[np.argsort(axis.rows, kind="stable")]
-        # A missed wave of any frequency shows at one of these lags.
-        first, second = (ordered[lag:] @ ordered[:-lag] * np.sqrt(ordered.size) / (ordered @ ordered) for lag in (1, 2))
-        if first > 2 or min(first, second) < -3:
-            return False
-    return True
-
-
-def may_alias(problem: Likelihood, values: Floats, seen: Inspection) -> Mask:
-    """The parameters that may have a better optimum however sound the fit looks, as frequencies on uneven times do."""
-    return (seen.reach < 0.1 * np.abs(values)) & (not all(axis.regular for axis in problem.axes))
 
 
 class Search:
@@ -65,13 +47,16 @@ class Search:
 
     def run(self, restarts: int, rng: np.random.Generator) -> None:
         self._offer(np.vstack([self.start, self.best]), 2, only_better=True)
+        # From a term that has lost its shape, no single parameter leads anywhere.
+        if restarts and not (self.seen and np.isfinite(self.seen.root[~self.seen.jumps]).all()):
+            self._redraw(restarts, rng)
         self.sweep(self.movers)
-        for attempt in range(_ROUNDS if restarts else 0):
+        for _ in range(_ROUNDS if restarts else 0):
             if self.seen and is_sound(self.problem, self.seen):
                 break
             if self._redraw(restarts, rng):
                 self.sweep(self.movers)
-            elif attempt or (self.seen and not np.isnan(self.seen.root).any()):
+            else:
                 break
 
     def sweep(self, first: NDArray[np.intp]) -> None:

@@ -7,22 +7,23 @@ import numpy as np
 from misspec._checks import Floats
 from misspec.fitting.optimiser._likelihood import Likelihood
 from misspec.fitting.optimiser._problem import MARGIN, Mask, Optima, Problem
-from misspec.fitting.optimiser._scan import Goal
 from misspec.fitting.optimiser._separable import Separable
+from misspec.fitting.optimiser._traverse import Goal
 
 # In nats: a likelihood ratio of 20.
 AS_GOOD = 3.0
 _MOST_OTHERS = 3
 
 
-def remoteness(points: Floats, reference: Floats, linear: Mask | bool = False) -> Floats:
-    """How unlike ``reference`` each point is. An amplitude's sign counts most, and its size not at all."""
+def remoteness(points: Floats, reference: Floats, linear: Mask | bool = False, waves: Mask | bool = False) -> Floats:
+    """How unlike ``reference`` each point is. The octave of ``waves`` counts most, then an amplitude's sign."""
     flipped = np.where(reference == 0, linear & (points < 0), points * reference < 0)
     moved = np.log1p(np.abs(points - reference) / np.where(reference == 0, 1.0, np.abs(reference)))
+    moved = np.where(waves, 300 * np.abs(np.log(np.abs(points / reference))), moved)
     return np.asarray(np.where(linear, flipped, 0.3 * flipped + 0.1 * moved).sum(axis=-1))
 
 
-def tidied(problem: Likelihood, model: Separable, goal: Goal, values: Floats, reference: Floats) -> Floats:
+def tidied(problem: Likelihood, model: Separable, goal: Goal, values: Floats, reference: Floats, waves: Mask) -> Floats:
     """The same curve with the signs of ``reference``, and its phases in the turn nearest to it."""
     total, nonlinear = problem.totals(values[None])[0], np.flatnonzero(~model.linear).tolist()
     seen = problem.inspect(values, np.ones(values.size, dtype=bool))
@@ -31,15 +32,23 @@ def tidied(problem: Likelihood, model: Separable, goal: Goal, values: Floats, re
         points = np.tile(values, (1 + len(wrong) * len(nonlinear), 1))
         for point, pair in zip(points[1:], product(wrong, nonlinear), strict=True):
             point[list(pair)] *= -1
-        turns = [_turns(model, goal, values, index, reference[index], seen.reach[index]) for index in nonlinear]
+        turns = [
+            _turns(model, goal, values, index, reference[index], seen.reach[index])
+            for index in nonlinear
+            if not waves[index]
+        ]
         points = np.clip(np.vstack([points, *turns]), problem.lower, problem.upper)
         points = model.solve(points, goal.aim, goal.weight)[0]
-        now = remoteness(values, reference, model.linear) - 1e-3
-        points = points[(remoteness(points, reference, model.linear) < now) & _same_curve(problem, points, values)]
+        now = remoteness(values, reference, model.linear, waves) - 1e-3
+        points = points[
+            (remoteness(points, reference, model.linear, waves) < now) & _same_curve(problem, points, values)
+        ]
         if not len(points):
             break
         found = problem.descend(points, tolerance=1e-6, max_steps=10)
-        distance = np.where(found.total < total + MARGIN, remoteness(found.values, reference, model.linear), np.inf)
+        distance = np.where(
+            found.total < total + MARGIN, remoteness(found.values, reference, model.linear, waves), np.inf
+        )
         if not distance.min() < now:
             break
         values = found.values[distance.argmin()]
