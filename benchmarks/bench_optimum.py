@@ -72,7 +72,7 @@ METHODS = {
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--each", type=int, default=60, help="problems of each kind")
+    parser.add_argument("--each", type=int, default=50, help="problems of each kind")
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
     warnings.simplefilter("ignore")

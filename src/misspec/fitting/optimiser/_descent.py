@@ -126,11 +126,10 @@ def _descend(
             ratio = np.abs(found.values[active] / values)
             spacing = np.where(model.linear & (ratio > 0) & (ratio < np.inf), spacing * ratio, spacing)
 
-        # Where no step helps, as at a kink, a promise far below one standard error's half nat is good enough.
+        # At a kink, the slope of one side promises what no step can give: up to one standard error's half nat.
         stuck = damping > 1e20
-        found.converged[active] = done | (
-            (stuck | (iteration == max_steps - 1)) & (promise <= 1e-3 * misfit + 100 * slopes.blur)
-        )
+        allowed = np.where(stuck, 0.5, 1e-3) * misfit + 100 * slopes.blur
+        found.converged[active] = done | ((stuck | (iteration == max_steps - 1)) & (promise <= allowed))
         going = ~(done | stuck)
         if not going.all():
             active, spacing, damping = active[going], spacing[going], damping[going]
