@@ -31,9 +31,11 @@ def build(curve: "Curve", table: pd.DataFrame | None) -> Model:
     if (full := written_out(curve, table)) is not curve:
         return build(full, table)
 
-    def expression(given: object, what: str) -> Formula | Function:
+    def expression(given: object, what: str) -> Any:
         if isinstance(given, str):
             return Formula(given, what, curve.let)
+        if callable(given) and hasattr(given, "names") and hasattr(given, "text"):
+            return given
         if callable(given):
             return Function(given, what, [*declared.names, *(() if what == "The formula" else ("mean",))])
         raise InputError(f"{what} must be text or a function, not {given!r}.")

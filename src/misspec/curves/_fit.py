@@ -60,7 +60,7 @@ class Fit:
     @property
     def errors(self) -> Mapping[str, float]:
         """The standard error of each parameter, if the model is right."""
-        return self._by_name(np.sqrt(np.diag(self.covariance)))
+        return self._by_name(self._inference.errors.own[: self.n_parameters])
 
     @property
     def robust_errors(self) -> Mapping[str, float]:

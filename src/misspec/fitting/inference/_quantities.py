@@ -44,6 +44,8 @@ class Inference:
     def errors(self) -> Errors:
         found, k = self.sandwich.errors(self._slopes), self.estimate.values.size
         own = np.concatenate([np.sqrt(np.diag(self.estimate.covariance)), found.own[k:]])
+        # The square of an error as small as 1e-200 is lost, as for the amplitude of an exponential in calendar years.
+        own = np.where((own < 1e-150) | (own > 1e150), found.own, own)
         own[~np.isfinite(self.values) | (own == 0)] = np.nan
         return Errors(own, np.where(np.isnan(own), np.nan, found.robust), found.degrees)
 

@@ -86,7 +86,8 @@ def sandwich(found: Estimate) -> Sandwich:
     model, rows, values = found.model, found.rows, found.values
     n, k = rows.y.size, int((~model.of_law).sum())
     errors = np.sqrt(np.diag(found.covariance))
-    known, held = errors > 0, (values == model.lower) | (values == model.upper)
+    known, held = (errors > 0) & (errors < np.inf), (values == model.lower) | (values == model.upper)
+    held[list(found.spans)] = True
     exact_scale = len(model.problem(rows).names) < values.size
     inflation = n / (n - values.size + 1) if exact_scale else 1.0
     axes, lengths = _root(found.covariance, known), np.where(known, 1 / errors, 1.0)
@@ -96,7 +97,7 @@ def sandwich(found: Estimate) -> Sandwich:
     elif type(model.dependence) is Independent:
         scores, jacobian = _row_scores(found)
         if not model.law.hessian_errors:
-            axes, loose, lengths = _expected_root(jacobian * ~held[:, None], ~known & ~held)
+            axes, loose, lengths = _expected_root(jacobian * ~held[:, None], np.isnan(errors) & ~held)
             axes *= inflation**0.5
     else:
         losses = Differences(lambda points: model.losses(rows, points), model.lower, model.upper)
