@@ -26,6 +26,7 @@ from misspec.fitting import (
     Design,
     FitError,
     HeldOut,
+    Model,
     Replicator,
     Table,
     Variation,
@@ -232,13 +233,18 @@ class Fits:
 
     def _with_models(self, curves: Mapping[str, Curve], rng: Seed, *, like: str | None = None) -> Self:
         """These fits and those of ``curves``, on the same folds. With ``like``, they start from that model's values."""
-        design, entropy = self._design, draw_entropy(rng)
         warm = None if like is None else self.models[like].parameters
+        return self._with_built(curves, _built(curves, self.training), rng, warm)
+
+    def _with_built(
+        self, curves: Mapping[str, Curve], built: Mapping[str, Model], rng: Seed, warm: Mapping[str, float] | None
+    ) -> Self:
+        design, entropy = self._design, draw_entropy(rng)
         models, held_out, failures = dict(self.models), dict(self.held_out), dict(self.failures)
         with progress("Fitting", len(curves)) as advance:
             for name, curve in curves.items():
                 with about(f"Model {name!r}"):
-                    model, child = build(curve, self.training), np.random.default_rng(child_seed(entropy, name))
+                    model, child = built[name], np.random.default_rng(child_seed(entropy, name))
                     try:
                         held_out[name] = design.fit_and_score(model, child, warm)
                         models[name] = Fit(written_out(curve, self.training), held_out[name].estimate)
@@ -324,20 +330,27 @@ def fit(
 
 
 def _fit_quietly(curves: Mapping[str, Curve], data: Table, test: Table | None, rng: Seed, **options: Any) -> Fits:
-    first, models = next(iter(curves.values())).y, {}
+    first = next(iter(curves.values())).y
     table, y = stack_replicates(as_frame(data), first)
     if y is not first:
         if any(curve.y != first for curve in curves.values()):
             raise InputError("Rival models must describe the same columns. Give all of them the same y.")
         curves = {name: curve.replace(y=y) for name, curve in curves.items()}
         test = None if test is None else stack_replicates(as_frame(test), first)[0]
-    for name, curve in curves.items():
-        with about(f"Model {name!r}"):
-            models[name] = build(curve, table)
+    models = _built(curves, table)
     design = design_for(models, table.copy(), None if test is None else as_frame(test).copy(), **options)
     doubts = (*design.warnings, *design.column_doubts)
     empty = Fits({}, {}, design.scored, design.training, design.labels, design.x, design.y, doubts, _design=design)
-    return empty._with_models(curves, rng)
+    # Where dates have become numbers, the models must be built for those.
+    return empty._with_models(curves, rng) if design.times else empty._with_built(curves, models, rng, None)
+
+
+def _built(curves: Mapping[str, Curve], table: pd.DataFrame) -> dict[str, Model]:
+    models = {}
+    for name, curve in curves.items():
+        with about(f"Model {name!r}"):
+            models[name] = build(curve, table)
+    return models
 
 
 def verdict(

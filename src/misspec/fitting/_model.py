@@ -125,9 +125,8 @@ class Independent:
             batches = [(self.problem(model, Rows(rows.inputs, y)), 1) for y in rows.y]  # type: ignore[misc]
         found = []
         for problem, count in batches:
-            optima = problem.descend(
-                np.tile(values[: len(problem.names)], (count, 1)), tolerance=tolerance, max_steps=40
-            )
+            descend = problem.settle if isinstance(problem, Likelihood) else problem.descend
+            optima = descend(np.tile(values[: len(problem.names)], (count, 1)), tolerance=tolerance, max_steps=40)
             found.append((problem.complete(optima.values), optima.converged))
         return np.vstack([best for best, _ in found]), np.hstack([converged for _, converged in found])
 

@@ -10,9 +10,10 @@ import numpy as np
 
 from misspec._checks import Floats
 from misspec.fitting.optimiser._descent import descend
+from misspec.fitting.optimiser._glide import glide
 from misspec.fitting.optimiser._guesses import Axis, axes_of, landmarks
 from misspec.fitting.optimiser._inspection import Inspection, inspect
-from misspec.fitting.optimiser._problem import Mask, Optima, some_start
+from misspec.fitting.optimiser._problem import Mask, Optima, joined, some_start
 from misspec.fitting.optimiser._separable import Separable, find_linear
 from misspec.fitting.optimiser._surface import Surface
 
@@ -29,6 +30,18 @@ class Likelihood(Surface):
 
     def descend(self, starts: Floats, *, tolerance: float, max_steps: int) -> Optima:
         return descend(self, self._solvable, starts, tolerance=tolerance, max_steps=max_steps)
+
+    def settle(self, starts: Floats, *, tolerance: float, max_steps: int) -> Optima:
+        """`descend`, made quick for starts that are likely to lie in a smooth bowl."""
+        if self.costly or not starts.size:
+            return self.descend(starts, tolerance=tolerance, max_steps=max_steps)
+        parts = self.parts(len(starts), 4 * starts.shape[1] + 2)
+        found = joined([glide(some, starts[part], tolerance, max_steps) for part, some in parts])
+        if (hard := np.flatnonzero(~found.converged)).size:
+            rest = self.select(hard).descend(starts[hard], tolerance=tolerance, max_steps=max_steps)
+            for old, new in zip(found, rest, strict=True):
+                old[hard] = new
+        return found
 
     def inspect(self, values: Floats, free: Mask) -> Inspection:
         return inspect(self, self._solvable, values, free)

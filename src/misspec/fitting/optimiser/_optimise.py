@@ -32,7 +32,8 @@ def optimise(problem: Problem, *, restarts: int, rng: np.random.Generator, warm:
         if found.converged[0] and not ((seen := inspected(problem, found)) and (seen.idle & ~seen.jumps).any()):
             return diagnosed(problem, found, seen)
     quick = isinstance(problem, Likelihood) and restarts > 0
-    best = problem.descend(start[None], tolerance=1e-12, max_steps=_FIRST_STEPS if quick else _MAX_STEPS)
+    first = problem.settle if isinstance(problem, Likelihood) else problem.descend
+    best = first(start[None], tolerance=1e-12, max_steps=_FIRST_STEPS if quick else _MAX_STEPS)
     seen = inspected(problem, best)
     if not start.size or (
         quick and seen and best.converged[0] and is_plain(cast(Likelihood, problem), best.values[0], seen)
@@ -62,7 +63,7 @@ def optimise(problem: Problem, *, restarts: int, rng: np.random.Generator, warm:
 
 def partial_fits(batch: Likelihood, starts: Floats, fallback: Floats, tolerance: float) -> Optima:
     """Each fit of a batch from its row of ``starts``; from ``fallback`` where that is better on the same rows."""
-    found = batch.descend(starts, tolerance=tolerance, max_steps=min(_FIRST_STEPS, _PARTIAL_STEPS))
+    found = batch.settle(starts, tolerance=tolerance, max_steps=min(_FIRST_STEPS, _PARTIAL_STEPS))
     fallbacks = np.broadcast_to(fallback, starts.shape)
     again = np.flatnonzero(~found.converged | (batch.totals(fallbacks) < found.total - MARGIN))
     if again.size:

@@ -83,12 +83,16 @@ class Surface(Parameterised):
     def evaluate(self, points: Floats) -> tuple[Floats, Arguments]:
         """The total loss (fits, m) and the arguments at ``points`` (fits, m, k)."""
         at = self.at(points)
+        return self.total_at(at), at
+
+    def total_at(self, at: Arguments) -> Floats:
+        """The total loss (fits, m). An exact scale is solved for, and written into ``at``."""
         if self.scale_bounds is not None and self.law.scale:
             best = self.law.best_factor(self.outcomes, at, self.mask)
             at[self.law.scale] = np.minimum(np.maximum(best, self.scale_bounds[0]), self.scale_bounds[1])
         losses = self.law.loss(self.outcomes, at)
         total = (losses if self.used is None else np.where(self.mask, losses, 0.0)).sum(axis=-1)
-        return np.where(np.isfinite(total), total, np.inf), at
+        return np.where(np.isfinite(total), total, np.inf)
 
     def parts(self, count: int, width: int = 1) -> Iterator[tuple[slice, Self]]:
         """``count`` fits of ``width`` trial points each, in batches of bounded memory."""
