@@ -6,12 +6,13 @@ from misspec.fitting._estimate import Estimate, estimate
 from misspec.fitting._folds import Folds
 from misspec.fitting._held_out import HeldOut, hold_out, rivalry_doubts
 from misspec.fitting._judging import judge
-from misspec.fitting._model import Independent, Model, Predictor, noise_text
+from misspec.fitting._model import Independent, Model, noise_text
 from misspec.fitting._outcomes import outcomes_of
 from misspec.fitting._predictive import Predictive, Scores, Uncertainty
 from misspec.fitting._replicate import Replicator, Variation
 from misspec.fitting._rows import Rows, Table, as_frame, read_labels
 from misspec.fitting._stacking import mixed_interval, resampled_weights, stacking_weights
+from misspec.fitting._statement import Predictor
 from misspec.fitting._words import FitError, about, place, suggestion, with_error, with_interval
 from misspec.fitting.inference import Inference, confidence_band, prediction_band
 from misspec.fitting.optimiser import Likelihood, Objective, Optimum, Parameter, Problem, optimise
