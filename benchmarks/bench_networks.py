@@ -1,11 +1,13 @@
 """Stochastic networks beside bayesian-torch 0.5.0: the same threads, optimiser and batches, timed in turns."""
 
 import copy
+import json
 import math
 import resource
 import statistics
 import subprocess
 import sys
+import tempfile
 import time
 import warnings
 from collections.abc import Callable
@@ -103,7 +105,7 @@ def training() -> None:
     times = in_turns(works, rounds=7, calls=5)
     for name, taken in times.items():
         figure(name, 1000 * taken, "ms")
-    figure("speed-up over Listing 1", times["bayesian-torch, Listing 1"] / times["misspec"], "×", at_least=3)
+    figure("speed-up over Listing 1", times["bayesian-torch, Listing 1"] / times["misspec"], "×", at_least=5)
     figure("speed-up over the KL computed once", times["bayesian-torch, its KL computed once"] / times["misspec"], "×")
 
     model = stochastic(network)
@@ -129,7 +131,7 @@ def prediction() -> None:
     times = in_turns({"ours": lambda: predict(model, x, rng=0), "peer": lambda: by_peer(best, 100)}, rounds=2)
     figure("misspec", times["ours"], "s")
     figure(f"bayesian-torch at its best batch size, {best}", times["peer"], "s")
-    figure("speed-up", times["peer"] / times["ours"], "×", at_least=2)
+    figure("speed-up", times["peer"] / times["ours"], "×", at_least=4.5)
 
 
 def memory() -> None:
@@ -157,10 +159,24 @@ def convolutions() -> None:
         "listing": peer_step(network, x, y, kl_once=False),
         "once": peer_step(network, x, y, kl_once=True),
     }
-    times = in_turns(works, rounds=15)
+    times = in_turns(works, rounds=7)
     figure("misspec", times["ours"], "s")
-    figure("speed-up over Listing 1", times["listing"] / times["ours"], "×", at_least=1)
+    figure("speed-up over Listing 1", times["listing"] / times["ours"], "×", at_least=1.3)
     figure("speed-up over the KL computed once", times["once"] / times["ours"], "×")
+
+
+def command() -> None:
+    print("misspec train digits, beside one busy process")
+    with tempfile.TemporaryDirectory() as folder, subprocess.Popen([sys.executable, "-c", "while True: pass"]) as busy:
+        try:
+            line, started = ["-m", "misspec", "train", "digits", "--out", folder, "--json"], time.perf_counter()
+            printed = subprocess.run([sys.executable, *line], capture_output=True, text=True, check=True).stdout
+            figure("wall time, with the imports", time.perf_counter() - started, "s", at_most=10)
+        finally:
+            busy.kill()
+    result = json.loads(printed)
+    figure(f"test accuracy, after trying {len(result['search'])} values of λ", 100 * result["scores"]["accuracy"], "%")
+    figure("test NLL", result["scores"]["nll"])
 
 
 if __name__ == "__main__":
@@ -169,6 +185,6 @@ if __name__ == "__main__":
         print_growth()
     else:
         print(f"Device: {DEVICE}, {torch.get_num_threads()} threads")
-        for part in (memory, training, prediction, convolutions):
+        for part in (memory, training, prediction, convolutions, command):
             if part.__name__ in sys.argv or len(sys.argv) == 1:
                 part()

@@ -16,6 +16,7 @@ from misspec import InputError, data
 from misspec.nn import Recipe, Run, train
 from misspec.nn.model import _saving
 from misspec.nn.runs import compare_runs
+from misspec.nn.runs._train import _identity
 from misspec.nn.training import _checkpoint
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
@@ -170,7 +171,7 @@ def test_killed_in_any_write_it_keeps_the_old_run_and_resumes_to_the_new(cli, ta
     ("options", "message"),
     [
         ([], "--target"),
-        (["--target", "kind", "--objective", "elbo"], "objective: Input should be 'ml', 'vi' or 'baseline'"),
+        (["--target", "kind", "--objective", "elbo"], "objective: Input should be 'ml', 'vi', 'baseline', 'plain'"),
         (["--target", "kind", "--hidden", "wide"], "hidden"),
         (["--target", "kind", "--kl-weight", "nan"], "kl_weight"),
         (["--target", "kind", "--validation", "0"], "no validation examples"),
@@ -243,3 +244,27 @@ def test_a_run_of_format_1_opens(tmp_path):
     run = Run.load(shutil.copytree(FIXTURES / "run-v1", tmp_path / "moved"))
     assert (run.classes, run.kl_weight, run.recipe.hidden) == (("high", "low"), 0.1, (2,))
     assert run.predict([[1.0], [18.0]], rng=0).labels.tolist() == [1, 0]
+
+
+def test_a_run_of_the_first_edition_keeps_its_checkpoints_and_its_meaning(images, tmp_path, monkeypatch):
+    recipe = Recipe(hidden=(4,), kl_weight=1)
+    first = recipe.model_copy(update={"edition": 1})
+    assert _identity(first, {"train": "a"}) == "b07032d38726888a"  # as misspec 0.1 named it
+    monkeypatch.setattr("misspec.nn.runs._preparation._FEWEST_STEPS", 25)
+    monkeypatch.setattr("misspec.nn.runs._preparation._FEWEST_STEPS_ON_PIXELS", 21)
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr(_saving, "save_model", lambda *_, **__: 1 / 0)
+        train(images, tmp_path / "old", first)
+    assert len(train(images, tmp_path / "new", recipe).history) == 21
+    monkeypatch.setattr("misspec.nn.training._steps.Trainer.epoch", None)
+    for _ in ("resumed", "opened"):
+        assert len(train(images, tmp_path / "old", recipe).history) == 25
+    assert Run.load(FIXTURES / "run-v1").recipe.edition == 1
+
+
+def test_a_run_of_format_2_opens():
+    run = Run.load(FIXTURES / "run-v2")
+    expected = pd.read_csv(FIXTURES / "run-v2" / "expected.csv")
+    with run.model.mean_weights():
+        found = run.predict(expected[["x"]].to_numpy(), level=0.8, conformal=True)
+    np.testing.assert_allclose([found.mean, found.upper], expected[["mean", "upper"]].T, rtol=1e-4)

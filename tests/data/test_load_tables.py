@@ -55,12 +55,21 @@ def test_new_rows_are_matched_by_name(csv):
         rows = load(csv(table), like=layout).test
         assert rows.inputs.tolist() == [[1.5, 0, 1, 4], [2.5, 0, 1, 5]] and rows.targets is None
     assert load(csv(new.assign(species="oak")), like=layout).test.targets.tolist() == [2, 2]
-    with pytest.raises(InputError, match="line 3, column 'soil': the model knows only 'clay', 'sand', not 'peat'"):
-        load(csv(new.assign(Soil=["sand", "peat"])), like=layout)
+    with pytest.warns(MisspecWarning, match="column 'Soil': 1 of 2 rows hold a category that training did not, 'peat'"):
+        rows = load(csv(new.assign(Soil=["sand", "peat"])), like=layout).test
+    np.testing.assert_array_equal(rows.inputs, [[1.5, 0, 1, 4], [2.5, np.nan, np.nan, 5]])
     with pytest.raises(InputError, match="no column 'leaves'"):
         load(csv(new.drop(columns="LEAVES")), like=layout)
     with pytest.raises(InputError, match="is a table, but the model was trained on images"):
         load(csv(new), like=load("digits").layout)
+
+
+def test_gaps_are_counted_and_become_nan(csv):
+    table = changed("leaves", [4, 5], None)
+    table.loc[5, "soil"] = None
+    with pytest.warns(MisspecWarning, match=r"3 gaps \(2 in 'leaves', 1 in 'soil'\)"):
+        rows = load(csv(table), target="species", test=0, validation=0).train.inputs
+    np.testing.assert_array_equal(rows[3:6], [[3.25, 1, 0, 9], [4.25, 0, 1, np.nan], [5.25, np.nan, np.nan, np.nan]])
 
 
 def test_numeric_classes_match_however_they_are_written(csv):
@@ -93,7 +102,7 @@ def test_row_names_are_no_input(csv):
         (PLANTS[["leaves"]], {"target": "leaves"}, "no column left"),
         (changed("leaves", 4, "many"), {"target": "species"}, "line 6, column 'leaves': 'many'"),
         (changed("leaves", 4, "many"), {"target": "leaves"}, "line 6, column 'leaves': 'many'"),
-        (changed("leaves", 4, None), {"target": "species"}, "line 6, column 'leaves'.*missing"),
+        (changed("leaves", 4, None), {"target": "leaves"}, "line 6, column 'leaves'.*missing"),
         (changed("species", 4, None), {"target": "species"}, "line 6, column 'species'.*missing"),
         (PLANTS.assign(tag=[f"p{i}" for i in range(30)]), {"target": "species"}, "'tag' is text with 30 .*--ignore"),
     ],

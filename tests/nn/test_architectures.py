@@ -1,6 +1,8 @@
 """Networks that are more than a stack of layers."""
 
+import shutil
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -186,3 +188,15 @@ def test_frozen_weights_can_be_left_out_and_must_then_be_the_same(tmp_path):
         load(tmp_path, other)
     other[0].load_state_dict(net[0].state_dict())
     assert torch.equal(load(tmp_path, other)(x, rng=0), model(x, rng=0))
+
+
+def test_a_network_and_a_checkpoint_of_format_2_open(tmp_path):
+    fixtures, x = Path(__file__).parents[1] / "fixtures", torch.arange(8.0)[:, None]
+    net = nn.Sequential(nn.Linear(1, 1, bias=False).requires_grad_(False), nn.Linear(1, 1), nn.BatchNorm1d(1))
+    nn.init.ones_(net[0].weight)
+    stored, resumed = load(fixtures / "network-v2", net), stochastic(net)
+    path = shutil.copy(fixtures / "checkpoint-v2" / "checkpoint.safetensors", tmp_path)
+    data = x, torch.arange(8) > 3
+    assert len(fit(resumed, data, validation=data, epochs=2, patience=1, checkpoint=path)) == 2
+    torch.testing.assert_close(resumed.state_dict(), stored.state_dict())
+    assert stored.draw(rng=0).eval()(x).std(correction=1).item() == pytest.approx(1, abs=0.01)

@@ -5,20 +5,20 @@ from scipy import stats
 from torch import nn
 
 from misspec.nn import fit, loss, predict, stochastic
-from misspec.nn.weights import standard_normal
+from misspec.nn.weights import noise_for_gradient, standard_normal
 
 
-def gradients(model, x, y, *, twice):
+def gradients(model, x, y, *, samples, twice):
     x = x.clone().requires_grad_()
-    value = loss(model.likelihood(model(x, samples=3, rng=0), y), model.kl(), objective="ml", n_data=7)
+    value = loss(model.likelihood(model(x, samples=samples, rng=0), y), model.kl(), objective="ml", n_data=7)
     leaves = [x, *(weight for weight in model.parameters() if weight.requires_grad)]
     found = torch.autograd.grad(value, leaves, create_graph=twice)
     return value, found, torch.autograd.grad(sum(part.square().sum() for part in found), leaves) if twice else ()
 
 
-@pytest.mark.parametrize("twice", [False, True])
+@pytest.mark.parametrize(("samples", "twice"), [(1, False), (3, False), (3, True)])
 @pytest.mark.parametrize("estimator", ["local", "weights"])
-def test_the_backward_passes_written_by_hand_are_autograds(estimator, twice, monkeypatch):
+def test_the_backward_passes_written_by_hand_are_autograds(estimator, samples, twice, monkeypatch):
     net = nn.Sequential(nn.Linear(4, 5), nn.Tanh(), nn.Linear(5, 6, bias=False), nn.ELU(inplace=True), nn.Linear(6, 3))
     net[4].bias.requires_grad_(False)
     model = stochastic(net.double(), estimator=estimator, init_std=0.3, prior_std=0.7, prior_mean="weights")
@@ -26,23 +26,24 @@ def test_the_backward_passes_written_by_hand_are_autograds(estimator, twice, mon
         for weight in model.parameters():
             weight += 0.2 * torch.randn_like(weight)
     x, y = torch.randn(7, 4).double(), torch.arange(7) % 3
-    by_hand = gradients(model, x, y, twice=twice)
+    by_hand = gradients(model, x, y, samples=samples, twice=twice)
     assert "_SummedKL" in type(model.kl().grad_fn).__name__
     monkeypatch.setattr("misspec.nn.weights._fused.is_eager", lambda _: False)
     assert "_SummedKL" not in type(model.kl().grad_fn).__name__
-    torch.testing.assert_close(by_hand, gradients(model, x, y, twice=twice), rtol=1e-10, atol=1e-12)
+    torch.testing.assert_close(by_hand, gradients(model, x, y, samples=samples, twice=twice), rtol=1e-10, atol=1e-12)
 
 
-def test_the_fast_noise_is_normal_independent_and_seeded():
+@pytest.mark.parametrize("source", [standard_normal, noise_for_gradient])
+def test_the_fast_noise_is_normal_independent_and_seeded(source):
     def block(seed):
-        return standard_normal(torch.empty(0), (3, 333_333), torch.Generator().manual_seed(seed))
+        return source(torch.empty(0), (3, 166_667), torch.Generator().manual_seed(seed))
 
     noise = block(0).double().numpy().ravel()
     assert stats.kstest(noise, "norm").pvalue > 0.001
-    assert noise.var() == pytest.approx(1, abs=0.006)  # four standard errors
-    assert stats.kurtosis(noise) == pytest.approx(0, abs=0.02)
+    assert noise.var() == pytest.approx(1, abs=0.008)  # four standard errors
+    assert stats.kurtosis(noise) == pytest.approx(0, abs=0.028)
     for other in (np.roll(noise, 1), np.roll(noise, 4) ** 2, block(1).numpy().ravel()):
-        assert abs(np.corrcoef(noise, other)[0, 1]) < 0.004
+        assert abs(np.corrcoef(noise, other)[0, 1]) < 0.0057
     assert torch.equal(block(0), block(0))
 
 

@@ -114,7 +114,7 @@ def test_counts_follow_scipys_laws(likelihood):
     with torch.no_grad():
         np.testing.assert_allclose(model.likelihood(outputs, torch.tensor(y)), law.logpmf(y), rtol=1e-6)
         np.testing.assert_allclose(model.likelihood.moments(outputs)[1], law.std(), rtol=1e-6)
-        ends = model.likelihood.interval(outputs, 0.9)
+        ends = model.likelihood.interval(outputs, 0.05)
     mixture = law.cdf(np.arange(400)[:, None, None]).mean(1)
     np.testing.assert_array_equal(ends, [(mixture >= share).argmax(0) for share in (0.05, 0.95)])
     x = np.ones((4000, 1))

@@ -18,14 +18,14 @@ def everything(classifier, blank):
 
 
 def test_scores_and_diversity_agree_with_networks_drawn_one_by_one(classifier):
-    test, count = classifier.dataset().test, 400
+    test, count = classifier.dataset().test, 2000
     with torch.no_grad():
         networks = (classifier.model.draw(rng=seed) for seed in range(count))
         logs = np.array([network(classifier.inputs(test.inputs)).log_softmax(1).numpy() for network in networks])
     of_label = logs[:, np.arange(len(test)), test.targets]
     ln_e = logsumexp(of_label, axis=0).mean() - np.log(count)
     result = evaluate(classifier, samples=count, rng=0)
-    # 400 draws leave a Monte Carlo error of some 5 to 10% in a variance.
+    # A few examples with rare errors make up the variance, so even these draws leave it a Monte Carlo error of 10%.
     assert result.scores["nll"] == pytest.approx(-ln_e, rel=0.25)
     assert result.scores["variance"] == pytest.approx(np.exp(logs).var(axis=0).max(axis=1).mean(), rel=0.25)
     gap = result.diversity["jensen_gap"]

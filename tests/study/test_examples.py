@@ -47,7 +47,7 @@ def test_the_files_of_tables_2_and_4():
 def test_the_digits_study_runs_and_reports_every_part(tmp_path):
     result = study.run(EXAMPLES / "studies" / "digits.toml", tmp_path, seeds=1, epochs=1, examples=4)
     text = str(result)
-    for part in ("EMD criterion", "λ = 0.1", "under attack", "The 75 corrupted sets", "It needs 5", "It needs 6"):
+    for part in ("Recommended:", "λ = 0.1", "under attack", "The 75 corrupted sets", "It needs 5", "It needs 6"):
         assert part in text
     sections = {section.heading: section.blocks for section in page_of(result).sections}
     assert sum(isinstance(block, Picture) for block in sections["digits, mlp, λ = 1"]) == 6

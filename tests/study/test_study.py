@@ -181,7 +181,7 @@ def test_dinov2_heads_share_features_that_are_computed_once_before_them(study_fi
         ("", {"data": None}, "data is missing"),
         ("", {"data": "'absent.npz'"}, "absent.npz: there is no such file"),
         ("", {"data": "{ path = 'a' }"}, "data: source: Field required"),
-        ("", {"objective": "['ml', 'elbo']"}, "objective: Input should be 'ml', 'vi' or 'baseline'"),
+        ("", {"objective": "['ml', 'elbo']"}, "objective: Input should be 'ml', 'vi', 'baseline', 'plain'"),
         ("", {"kl_weight": "[]"}, "kl_weight is an empty list"),
         ("", {"seed": 1}, "--seed"),
         ("", {"format_version": 2, "later": 1}, "has format version 2.*Upgrade"),

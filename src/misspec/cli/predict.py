@@ -19,7 +19,7 @@ def command(
         typer.Option(metavar="FILE.csv", dir_okay=False, help="Write the table here instead of printing it."),
     ] = None,
     samples: Annotated[int, typer.Option(min=1, max=100_000, help="Draws of the network.")] = 100,
-    level: Annotated[float, typer.Option(help="The probability of a regression's intervals.")] = 0.95,
+    level: Annotated[float, typer.Option(help="The probability of the intervals, or of the sets of classes.")] = 0.95,
     columns: ColumnsOption = None,
     decimal: DecimalOption = None,
     separator: SeparatorOption = None,

@@ -27,7 +27,13 @@ def command(
         ),
     ],
     out: Annotated[Path, typer.Option(metavar="RUN", file_okay=False, help="The folder for the run.")],
-    objective: Annotated[str, typer.Option(metavar="ml|vi|baseline", help="The baseline has one draw.")] = "ml",
+    objective: Annotated[
+        str,
+        typer.Option(
+            metavar="NAME",
+            help="ml, vi or baseline (one draw); or with no posterior: plain, temperature, dropout, ensemble.",
+        ),
+    ] = "ml",
     kl_weight: Annotated[
         float | None, typer.Option(metavar="λ", help="The weight of the KL; by default chosen on validation data.")
     ] = None,
@@ -45,15 +51,22 @@ def command(
     noise: Annotated[
         str, typer.Option(metavar="constant|input-dependent", help="The noise of a regression.")
     ] = "constant",
-    epochs: Annotated[int | None, typer.Option(help="By default 20, or as many as give 1,000 steps.")] = None,
+    epochs: Annotated[int | None, typer.Option(help="By default 20, and more for few examples.")] = None,
     batch_size: Annotated[int, typer.Option(help="Examples in each step, over all processes.")] = 128,
-    learning_rate: Annotated[float | None, typer.Option(help="By default 0.001 for images, otherwise 0.01.")] = None,
+    learning_rate: Annotated[float | None, typer.Option(help="By default 0.001 for many images, else 0.01.")] = None,
     weight_decay: Annotated[float, typer.Option(help="AdamW's.")] = 0.0,
     schedule: Annotated[str, typer.Option(metavar="cosine|constant|steps", help="Of the learning rate.")] = "cosine",
     kl_reduction: Annotated[
         str, typer.Option(metavar="sum|tensor-mean", help="tensor-mean weights the KL as bayesian-torch does.")
     ] = "sum",
     augment: Annotated[bool, typer.Option("--augment", help="Mirror and shift the training images.")] = False,
+    patience: Annotated[
+        int | None, typer.Option(metavar="EPOCHS", help="Stop early and keep the best epoch; 0 keeps the last.")
+    ] = None,
+    bins: Annotated[int | None, typer.Option(help="Ramps for each numeric column; by default up to 12.")] = None,
+    class_weights: Annotated[str | None, typer.Option(metavar="balanced", help="Even out the classes.")] = None,
+    dropout: Annotated[float, typer.Option(help="The rate of the objective dropout.")] = 0.2,
+    members: Annotated[int, typer.Option(help="The networks of the objective ensemble.")] = 5,
     target: Annotated[list[str] | None, typer.Option(metavar="COLUMN", help="A table's target; repeatable.")] = None,
     ignore: Annotated[list[str] | None, typer.Option(metavar="COLUMN", help="Not an input; repeatable.")] = None,
     task: Annotated[
@@ -101,6 +114,11 @@ def command(
         "schedule": schedule,
         "augment": augment,
         "seed": seed,
+        "patience": patience,
+        "bins": bins,
+        "class_weights": class_weights,
+        "dropout": dropout,
+        "members": members,
     }
     recipe = validated(nn.Recipe, settings, "The options")
     if mixed_precision is not None:

@@ -28,7 +28,7 @@ _BOUNDS = {
 
 
 def page(result: Evaluation) -> Page:
-    sections = [_scores(result), _diversity(result), _weights(result)]
+    sections = [_scores(result), _diversity(result), *([_weights(result)] if result.weights else [])]
     if result.attack:
         accuracy = {"Accuracy (%)": [f"{100 * value:.1f}" for value in result.attack["accuracy"]]}
         table = pd.DataFrame(accuracy, index=[f"{epsilon:.3g}" for epsilon in result.attack["epsilons"]])

@@ -6,6 +6,7 @@ from misspec.plot import _evaluations as plots
 from misspec.report import _evaluation as captions
 from misspec.report._page import Page, Picture, Section
 from misspec.study import _wording
+from misspec.study._advice import ALTERNATIVES
 from misspec.study._evaluation import SCORES
 from misspec.study._study import Study
 
@@ -15,9 +16,10 @@ Blocks = list[str | pd.DataFrame | Picture]
 def page(study: Study) -> Page:
     sections = []
     if study.evaluations:
-        sections = [_scores(study), _verdicts(study), _regularisation(study), _corruptions(study)]
+        sections = [_verdicts(study), _scores(study), _regularisation(study), _corruptions(study)]
         sections += [_setting(study, setting) for setting in study.evaluations]
-    summary = [f"{setting}. {_wording.verdict_sentence(study, setting)}" for setting in study.evaluations]
+    sentence = _wording.conclusion if len(study.recommendations) > 1 else _wording.verdict_sentence
+    summary = [f"{setting}. {sentence(study, setting)}" for setting in study.evaluations]
     kept = [section for section in sections if section.blocks]
     return Page(f"Study: {study.title}", _wording.headline(study), summary, study.warnings, kept)
 
@@ -26,6 +28,8 @@ def _scores(study: Study) -> Section:
     blocks: Blocks = [
         "Test scores, as mean ± standard deviation over the seeds. vi trains on the mean log likelihood of several "
         "draws (the ELBO), ml on the log of their mean likelihood, and the baseline on one draw, where the two agree."
+        + " The others have no posterior, and keep their best epoch on the validation data."
+        * bool(study.runs["objective"].isin(ALTERNATIVES).any())
     ]
     for setting in study.evaluations:
         blocks += [_wording.score_table(study, setting).rename_axis(setting), *_wording.test_sentences(study, setting)]
@@ -35,22 +39,25 @@ def _scores(study: Study) -> Section:
 def _verdicts(study: Study) -> Section:
     if study.verdicts.empty:
         return Section("", [])
-    rows = study.verdicts.set_index(["setting", "objective"])
-    table = pd.DataFrame(
-        {
+    blocks: Blocks = []
+    for setting, verdicts in study.verdicts.groupby("setting", sort=False):
+        rows = verdicts.sort_values("nll", kind="stable").set_index("objective")
+        columns = {
+            "Standing": rows["standing"].replace({"rejected": "ruled out"}),
+            "NLL (nats)": rows["nll"].map("{:.3f}".format),
             "Seeds": rows["seeds"],
             "Lowest NLL in": rows["best"],
+            "Behind in": rows["behind"],
             "Ruled out in": rows["rejected"],
-            "P(a rival is better)": rows["probability"].map("{:.3f}".format),
         }
-    )
+        blocks.append(pd.DataFrame(columns).join(_wording.cost_table(study, setting)).rename_axis(setting))
     explanation = (
-        f"For each seed, the networks are compared by their test losses, with c = {study._manifest['c']:g}. "
-        "One is ruled out when a rival has the lower risk with a probability above 0.95, and also wins a paired test. "
-        "The headline counts those that are ruled out for more than half of the seeds. This asks more than a test over "
-        "seeds does: that the difference would survive a replication with somewhat different data."
+        "For each seed, the networks are compared by their test losses. One is behind when a paired test finds it "
+        f"worse on these data. It is ruled out when, with c = {study._manifest['c']:g}, it would also lose in a "
+        "replication with somewhat different data. The standing is that of more than half of the seeds. Training "
+        "includes any search for λ, and prediction is of the whole test split."
     )
-    return Section("Which objectives can be ruled out", [explanation, table])
+    return Section("Standing and cost", [*blocks, explanation])
 
 
 def _regularisation(study: Study) -> Section:
@@ -87,10 +94,13 @@ def _setting(study: Study, setting: str) -> Section:
     results = study.evaluations[setting]
     every = [result for runs in results.values() for result in runs]
     blocks: Blocks = [_recipe(study, setting)]
-    if "disagreement" in every[0].diversity:
-        blocks.append(Picture(plots.variance(results), captions.VARIANCE))
-        blocks.append(Picture(plots.disagreement(results), f"{captions.DISAGREEMENT} The first seed."))
-    blocks += [Picture(plots.weights(results), captions.WEIGHTS), _diversity(study, setting)]
+    varied = {name: runs for name, runs in results.items() if name not in ("plain", "temperature")}
+    if varied and "disagreement" in every[0].diversity:
+        blocks.append(Picture(plots.variance(varied), captions.VARIANCE))
+        blocks.append(Picture(plots.disagreement(varied), f"{captions.DISAGREEMENT} The first seed."))
+    if any(result.weights for result in every):
+        blocks.append(Picture(plots.weights(results), captions.WEIGHTS))
+    blocks.append(_diversity(study, setting))
     if any(result.attack for result in every):
         blocks.append(Picture(plots.attacks(results), captions.ATTACK))
         blocks.append(_wording.attack_table(study, setting).rename_axis("Accuracy (%) by ε"))
@@ -132,7 +142,10 @@ def _diversity(study: Study, setting: str) -> pd.DataFrame:
     }
     columns = {title: groups[key].agg(_wording.spread, *form) for key, (title, *form) in shown.items() if key in runs}
     weights = groups["kl_weight"].agg(lambda values: ", ".join(f"{value:g}" for value in sorted(set(values))))
-    return pd.DataFrame({"λ": weights, **columns})
+    table = pd.DataFrame({"λ": weights, **columns})
+    of_posteriors = [title for title in ("λ", "KL (nats)", "Collapsed weights (%)") if title in table]
+    table.loc[table.index.isin(ALTERNATIVES), of_posteriors] = "–"
+    return table
 
 
 def _tests(tests: pd.DataFrame) -> pd.DataFrame:

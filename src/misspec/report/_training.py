@@ -34,6 +34,7 @@ def page(run: Run) -> Page:
         sections.append(Section("The choice of λ", ["A network was trained at each λ, and the best was kept.", tried]))
     architecture = run.recipe.architecture
     unused = {"backbone": architecture != "dinov2", "hidden": architecture == "resnet20", "noise": bool(run.classes)}
+    unused |= {"dropout": run.recipe.objective != "dropout", "members": run.recipe.objective != "ensemble"}
     settings = {name: "default" if value is None else value for name, value in run.recipe if not unused.get(name)}
     settings |= {"kl_weight": run.kl_weight, "epochs": len(run.history)}
     sections.append(Section("Settings", [pd.Series(settings, name="value").rename_axis("setting").to_frame()]))

@@ -43,7 +43,7 @@ class Evaluation:
         ``disagreement``, the matrix between 10 drawn networks, and ``variance_histogram`` (``edges``, ``counts``).
     weights
         ``count``, the summed ``kl``, the mean ``variance`` and the ``collapsed`` share; the same by name under
-        ``tensors``; and ``histograms`` of each weight's ``mean``, ``variance`` and ``kl``.
+        ``tensors``; and ``histograms`` of each weight's ``mean``, ``variance`` and ``kl``. Empty with no posterior.
     attack
         ``method``, ``n_examples``, ``epsilons`` and the ``accuracy`` at each; or None.
     corruptions
@@ -96,10 +96,11 @@ def findings(result: Evaluation) -> list[str]:
             f"Calibration: {scores['coverage']:.1%} of the targets lie inside their 95% intervals.",
             f"Diversity: {gap_text}.",
         ]
-    lines.append(
-        f"Weights: {weights['collapsed']:.1%} of {weights['count']:,} have collapsed to the prior; "
-        f"the KL is {weights['kl']:,.0f} nats."
-    )
+    if weights:
+        lines.append(
+            f"Weights: {weights['collapsed']:.1%} of {weights['count']:,} have collapsed to the prior; "
+            f"the KL is {weights['kl']:,.0f} nats."
+        )
     if attack := result.attack:
         points = zip(attack["epsilons"], attack["accuracy"], strict=True)
         curve = ", ".join(f"{accuracy:.1%} at {epsilon:.3g}" for epsilon, accuracy in points)
@@ -115,7 +116,7 @@ def findings(result: Evaluation) -> list[str]:
 
 def mean_disagreement(result: Evaluation) -> float:
     matrix = np.array(result.diversity["disagreement"])
-    return float(matrix[np.triu_indices(len(matrix), 1)].mean())
+    return float(matrix[np.triu_indices(len(matrix), 1)].mean()) if len(matrix) > 1 else 0.0
 
 
 def _detected(row: dict[str, Any]) -> str:

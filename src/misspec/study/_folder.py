@@ -12,7 +12,7 @@ from typing import Any
 
 from misspec._store import model_checksum, read_record, write_record
 
-MANIFEST = "study.json"
+MANIFEST, COST = "study.json", "cost.json"
 _STUDY, _MEASUREMENT, _VERSION = "study", "measurement", 1
 
 

@@ -68,7 +68,7 @@ class Examiner:
 
     def __init__(self, run: Run, test: Split, options: Options, seed: int):
         self.run, self.test, self.options, self.seed = run, test, options, seed
-        self.samples = options.samples or run.recipe.test_samples
+        self.samples = run.model._distinct(options.samples or run.recipe.test_samples)
         self.targets = np.asarray(test.targets)
 
     def basics(self) -> dict[str, Any]:
@@ -170,6 +170,8 @@ class Examiner:
         }
 
     def _weights(self) -> dict[str, Any]:
+        if not self.run.model.posteriors:
+            return {}
         tensors, counts = {}, dict.fromkeys(_WEIGHT_EDGES, np.zeros((), int))
         for name, posterior in self.run.model.weights().items():
             mean, std, prior_mean, prior_std = (

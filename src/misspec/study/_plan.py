@@ -13,6 +13,7 @@ from misspec._errors import InputError
 from misspec._files import read_toml, validated
 from misspec.data.datasets import canonical
 from misspec.nn import Recipe
+from misspec.study._advice import ALTERNATIVES
 from misspec.study._measures import Options
 
 MAX_RUNS = 100_000
@@ -105,12 +106,18 @@ def _multiplied(fields: dict[str, Any], changes: Mapping[str, Any], home: Path, 
     options = Options(**measured.model_dump(exclude={"ood"}))
     ood = tuple(_located(name, home) for name in ([measured.ood] if isinstance(measured.ood, str) else measured.ood))
 
+    if "edition" in fields:
+        raise InputError(f"{place}: edition: a study keeps the one that its folder began with. Leave it out.")
+    rivals = fields.pop("alternatives", False)
+    if not isinstance(rivals, bool):
+        raise InputError(f"{place}: alternatives must be true or false. To add only some, name them in objective.")
     fields = {"data": changes.get("data"), "objective": _OBJECTIVES} | fields
     fields |= {key: changes[key] for key in ["epochs"] if key in changes}
     axes = {key: _values(key, value, place) for key, value in fields.items()}
     if math.prod(map(len, axes.values())) > most:
         raise _too_large(place)
     objectives = [validated(Recipe, {"objective": name}, place).objective for name in axes.pop("objective")]
+    objectives += list(ALTERNATIVES) * rivals  # type: ignore[arg-type]
     sources = [
         validated(Source, entry if isinstance(entry, dict) else {"source": entry}, f"{place}, data")
         for entry in axes.pop("data")

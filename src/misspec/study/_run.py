@@ -1,7 +1,9 @@
 """Carry out a study: train and measure whatever its folder still lacks."""
 
 import os
+import time
 import warnings
+from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from functools import partial
@@ -16,6 +18,7 @@ from misspec._files import PathLike
 from misspec._jobs import run_jobs
 from misspec.data import Dataset
 from misspec.nn.runs import check_trainable
+from misspec.nn.training import default_accelerator
 from misspec.study import _folder
 from misspec.study._measures import Examiner, Options, open_run
 from misspec.study._plan import Setting, Source, names, read_plan
@@ -52,8 +55,9 @@ def run(
     given = {"data": data and os.fspath(data), "seeds": seeds, "epochs": epochs, "examples": examples}
     header, settings = read_plan(Path(file), {key: value for key, value in given.items() if value is not None})
     first_seed, root = integer(first_seed, "first_seed", minimum=0), Path(folder).resolve()
+    edition = nn.Recipe().edition
     if (root / _folder.MANIFEST).exists():
-        _folder.read_manifest(root)
+        edition = _folder.read_manifest(root).get("edition", 1)
     with _quietly():
         found = {source: _Data.of(source, settings) for source in dict.fromkeys(each.source for each in settings)}
 
@@ -61,18 +65,18 @@ def run(
     labels = names(settings, {source: data.name for source, data in found.items()})
     for setting, (network, regularisation) in zip(settings, labels, strict=True):
         own = [
-            _Trial.of(setting, found[setting.source], objective, seed, root)
+            _Trial.of(setting, found[setting.source], objective, seed, root, edition)
             for seed in range(first_seed, first_seed + header.seeds)
             for objective in setting.objectives
         ]
         trials += own
         listed.append(
             {"network": network, "regularisation": regularisation, "data": found[setting.source].name}
-            | {"recipe": setting.recipe.model_dump(exclude={"objective", "seed"})}
+            | {"recipe": setting.recipe.model_dump(exclude={"objective", "seed", "edition"})}
             | {"objectives": setting.objectives, "runs": [trial.entry(root) for trial in own]}
         )
     doubts = [doubt for data in found.values() for doubt in data.warnings]
-    manifest = {"title": header.title or Path(file).stem, "test": header.test, "c": header.c}
+    manifest = {"title": header.title or Path(file).stem, "test": header.test, "c": header.c, "edition": edition}
     _folder.write_manifest(root, manifest | {"settings": listed, "warnings": doubts})
 
     # Seed by seed, so that a study that is stopped early has the same seeds everywhere.
@@ -103,7 +107,8 @@ class _Data:
         dataset = datasets.load(**source.model_dump(exclude={"name"}, exclude_none=True))
         own = [setting for setting in settings if setting.source == source]
         for setting in own:
-            check_trainable(dataset, setting.recipe)
+            for objective in setting.objectives:
+                check_trainable(dataset, setting.recipe.model_copy(update={"objective": objective}))
             setting.options.check_fits(dataset, setting.recipe.architecture)
         doubts, ood_digests = list(dataset.warnings), {}
         for path in dict.fromkeys(path for setting in own for path in setting.ood):
@@ -125,7 +130,7 @@ class _Trial:
     records: dict[str, str | None]
 
     @classmethod
-    def of(cls, setting: Setting, data: _Data, objective: str, seed: int, root: Path) -> "_Trial":
+    def of(cls, setting: Setting, data: _Data, objective: str, seed: int, root: Path, edition: int) -> "_Trial":
         options = setting.options
         wanted: list[tuple[str, object, str | None]] = [("basics", None, None)]
         if options.attack:
@@ -138,7 +143,7 @@ class _Trial:
         # Defaults are left out, so that a setting added by a later release does not rename old folders.
         key = _folder.digest(data.digest, setting.recipe.model_dump(exclude_defaults=True))
         folder = root / f"{setting.recipe.architecture}-{key}" / f"{objective}-{seed}"
-        recipe = setting.recipe.model_copy(update={"objective": objective, "seed": seed})
+        recipe = setting.recipe.model_copy(update={"objective": objective, "seed": seed, "edition": edition})
         return cls(folder, data.recipe, recipe, options, records)
 
     def entry(self, root: Path) -> dict[str, Any]:
@@ -167,12 +172,30 @@ def _complete(threads: int, trial: _Trial) -> str | None:
     """Finish one trial, or say why its training failed."""
     with alone_on(threads), _quietly():
         dataset = datasets.load(**trial.data)
+        unbroken, accelerator = not trial.folder.exists(), default_accelerator()
+        # On one thread of the CPU, the time that other programs take need not count.
+        clock = time.process_time if threads == 1 and accelerator.device.type == "cpu" else time.perf_counter
+        started = clock()
         try:
-            nn.train(dataset, trial.folder, trial.recipe)
+            trained = nn.train(dataset, trial.folder, trial.recipe)
         except nn.DivergenceError as error:
             return f"{trial.folder} is left out. {error}"
+        training = clock() - started if unbroken else None
+        if not _folder.is_current(trial.folder / _folder.COST):
+            cost = {"training": training, "prediction": _prediction_time(trained, dataset, trial, clock)}
+            _folder.write_measurement(trial.folder / _folder.COST, cost)
         _measure(trial, dataset)
     return None
+
+
+def _prediction_time(network: nn.Run, dataset: Dataset, trial: _Trial, clock: Callable[[], float]) -> float:
+    """For the whole test split. A first few rows leave out what is done only once."""
+    samples = trial.options.samples or trial.recipe.test_samples
+    inputs = network._prepared(dataset.test.inputs)
+    nn.predict(network.model, inputs[:2], samples=1, rng=0)
+    started = clock()
+    nn.predict(network.model, inputs, samples=samples, rng=0)
+    return clock() - started
 
 
 def _measure(trial: _Trial, dataset: Dataset) -> None:

@@ -11,6 +11,7 @@ from scipy import stats
 from misspec._checks import Floats
 from misspec._errors import MisspecWarning
 from misspec.selection import Losses, compare
+from misspec.study._advice import with_standings
 from misspec.study._evaluation import Evaluation
 
 LEVEL = 0.05
@@ -86,12 +87,15 @@ def verdicts(losses: Mapping[str, Mapping[int, Losses]], c: float) -> tuple[list
             "objective": name,
             "seeds": len(seeds),
             "rejected": sum(name in result.rejected for result in results),
-            "best": sum(name == result.kept[0] for result in results),
+            "behind": sum(name in result.behind for result in results),
+            "best": sum(name == result.best for result in results),
+            "nll": float(np.mean([result.table.loc[name, "risk"] for result in results])),
             "probability": float(np.mean([result.probability[name].drop(name).max() for result in results])),
         }
         for name in losses
         if seeds
     ]
+    rows = with_standings(rows)
     doubted = [(seed, result.warnings) for seed, result in zip(seeds, results, strict=True) if result.warnings]
     if not doubted:
         return rows, []

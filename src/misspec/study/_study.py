@@ -13,8 +13,10 @@ from misspec._errors import warn
 from misspec._files import PathLike
 from misspec._progress import printable
 from misspec.selection import Losses
-from misspec.study import _folder, _statistics, _wording
+from misspec.study import _advice, _folder, _statistics, _wording
 from misspec.study._evaluation import Evaluation, mean_disagreement
+
+_TABLES = ("runs", "tests", "corruptions", "verdicts", "costs", "recommendations")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -35,8 +37,14 @@ class Study:
         Means over the 75 sets and the seeds, and in ``beats_ml`` and the like the number of sets on which the
         entropy's AUROC is significantly the higher (one-sided, p < 0.05): NaN if the seeds are too few.
     verdicts
-        Of ``seeds`` calls of `misspec.compare`, in how many the objective was ``rejected`` and in how many ``best``,
-        and the mean ``probability`` that its strongest rival has the lower risk.
+        Of ``seeds`` calls of `misspec.compare`, in how many the objective was ``rejected``, ``behind`` and ``best``;
+        its mean ``nll``; the mean ``probability`` that its strongest rival has the lower risk; and its ``standing``:
+        ``"best"`` by that NLL, ``"rejected"`` or ``"behind"`` for more than half of the seeds, or ``"contender"``.
+    costs
+        For each ``seed``, the seconds of ``training``, with any search for λ, and of the ``prediction`` of the test
+        split. The former is NaN for a run that was resumed.
+    recommendations
+        For each setting that has a verdict, the ``objective`` to use, and the ``text`` that says why.
     evaluations, histories
         By setting and then objective, a list with one `Evaluation`, or one training history, for each seed.
     unfinished
@@ -49,6 +57,8 @@ class Study:
     tests: pd.DataFrame
     corruptions: pd.DataFrame
     verdicts: pd.DataFrame
+    costs: pd.DataFrame
+    recommendations: pd.DataFrame
     evaluations: dict[str, dict[str, list[Evaluation]]]
     histories: dict[str, dict[str, list[pd.DataFrame]]]
     unfinished: int
@@ -57,7 +67,7 @@ class Study:
 
     def to_dict(self) -> dict[str, Any]:
         """Plain values, as ``misspec study --json`` prints them: each table is a list of rows."""
-        tables = {name: getattr(self, name).to_dict("records") for name in ("runs", "tests", "corruptions", "verdicts")}
+        tables = {name: getattr(self, name).to_dict("records") for name in _TABLES}
         measured = [result for setting in self.evaluations.values() for runs in setting.values() for result in runs]
         for row, result in zip(tables["runs"], measured, strict=True):
             row |= {"attack": result.attack, "ood": result.ood}
@@ -80,7 +90,7 @@ def load(folder: PathLike) -> Study:
 
 def gather(folder: Path) -> Study:
     manifest = _folder.read_manifest(folder)
-    tables: dict[str, list[dict[str, Any]]] = {"runs": [], "tests": [], "corruptions": [], "verdicts": []}
+    tables: dict[str, list[dict[str, Any]]] = {name: [] for name in _TABLES}
     evaluations, histories, doubts = {}, {}, list(manifest["warnings"])
     entries = [entry for setting in manifest["settings"] for entry in setting["runs"]]
     unfinished = sum(
@@ -96,11 +106,14 @@ def gather(folder: Path) -> Study:
         # A verdict among fewer objectives than were asked for would read as one among all.
         complete = len(stored) == len(setting["objectives"])
         verdicts, verdict_doubts = _statistics.verdicts(losses if complete else {}, manifest["c"])
+        costs = _costs(folder, setting)
         found = {
             "runs": [run.row(key, seed) for key, runs in stored.items() for seed, run in runs.items()],
             "tests": _statistics.score_tests(measured, manifest["test"]),
             "corruptions": _statistics.corruption_tests(measured, manifest["test"]),
             "verdicts": verdicts,
+            "costs": costs,
+            "recommendations": [_advice.recommendation(*map(pd.DataFrame, (verdicts, costs)))] if verdicts else [],
         }
         for key, rows in found.items():
             tables[key] += [{"setting": name} | row for row in rows]
@@ -136,8 +149,17 @@ class _Stored:
             {"objective": objective, "seed": seed, "folder": result.run, "kl_weight": self.kl_weight, **result.scores}
             | {"jensen_gap": result.diversity["jensen_gap"]["gap"]}
             | ({"disagreement": mean_disagreement(result)} if "disagreement" in result.diversity else {})
-            | {key: result.weights[key] for key in ("kl", "collapsed")}
+            | {key: result.weights[key] for key in ("kl", "collapsed") if result.weights}
         )
+
+
+def _costs(folder: Path, setting: Mapping[str, Any]) -> list[dict[str, Any]]:
+    return [
+        {"objective": entry["objective"], "seed": entry["seed"]}
+        | {key: math.nan if value is None else value for key, value in _folder.read_measurement(path).items()}
+        for entry in setting["runs"]
+        if _folder.is_current(path := folder / entry["folder"] / _folder.COST)
+    ]
 
 
 def _stored_runs(folder: Path, setting: Mapping[str, Any]) -> dict[str, dict[int, _Stored]]:

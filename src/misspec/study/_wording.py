@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
+from misspec.study._advice import standing_sentence
 from misspec.study._evaluation import SCORES, UNCERTAINTIES
 from misspec.study._statistics import LEVEL, seeds_needed
 
@@ -22,6 +23,7 @@ def text(study: "Study") -> str:
     blocks = [f"{study.title}: {headline(study)}"]
     for setting in study.evaluations:
         lines = [f"{setting}:", _plain(score_table(study, setting))]
+        lines += [conclusion(study, setting)] if len(study.evaluations) > 1 else []
         lines += [verdict_sentence(study, setting), *test_sentences(study, setting)]
         for heading, table in [
             ("Accuracy (%) under attack, by ε:", attack_table(study, setting)),
@@ -29,26 +31,31 @@ def text(study: "Study") -> str:
             ("Out-of-distribution data:", ood_table(study, setting)),
         ]:
             lines += [] if table.empty else [heading, _plain(table)]
-        blocks.append("\n".join(lines + too_few_for_corruptions(study, setting)))
+        blocks.append("\n".join(filter(None, lines + too_few_for_corruptions(study, setting))))
     return "\n\n".join(blocks)
 
 
 def headline(study: "Study") -> str:
     if study.verdicts.empty:
         return f"{len(study.runs):,} run{' has' if len(study.runs) == 1 else 's have'} finished; there is no verdict."
-    verdicts = study.verdicts
-    settings = verdicts["setting"].nunique()
-    ruled_out = verdicts[2 * verdicts["rejected"] > verdicts["seeds"]]["objective"].value_counts(sort=False)
-    if settings > 1 and len(ruled_out):
-        counts = [f"{name} in {count}" for name, count in ruled_out.items()]
-        return f"Of {settings} settings, the EMD criterion rules out {' and '.join(counts)}."
-    finding = f"rules out {' and '.join(ruled_out.index)}" if len(ruled_out) else "rules out no objective"
-    if settings > 1:
-        return f"The EMD criterion {finding} in the {settings} settings."
-    judged = verdicts["setting"].iloc[0]
-    losses = _of(study.runs, judged).groupby("objective")["nll"].mean()
-    opening = "The" if len(study.evaluations) == 1 else f"For {judged}, the"
-    return f"{opening} EMD criterion {finding}; {losses.idxmin()} has the lowest test NLL."
+    if len(study.recommendations) == 1:
+        judged = study.recommendations["setting"].iloc[0]
+        return f"For {judged}. " * (len(study.evaluations) > 1) + conclusion(study, judged)
+
+    def counted(names: "pd.Series[str]") -> str:
+        return ", ".join(f"{name} in {count}" for name, count in names.value_counts().items())
+
+    standing = study.verdicts.groupby("standing")["objective"]
+    words = {"best": "Best", "behind": "Behind", "rejected": "Ruled out"}
+    found = [f"{word}: {counted(standing.get_group(key))}." for key, word in words.items() if key in standing.groups]
+    advised = counted(study.recommendations["objective"])
+    return f"Of {len(study.recommendations)} settings. {' '.join(found)} Recommended: {advised}."
+
+
+def conclusion(study: "Study", setting: str) -> str:
+    """The standing and the recommendation, if the setting has a verdict."""
+    rows = _of(study.verdicts, setting)
+    return "" if rows.empty else f"{standing_sentence(rows)} {_of(study.recommendations, setting)['text'].iloc[0]}"
 
 
 def verdict_sentence(study: "Study", setting: str) -> str:
@@ -63,8 +70,8 @@ def verdict_sentence(study: "Study", setting: str) -> str:
             f"{name} in {count}" for name, count in zip(rows["objective"], rows[column], strict=True) if count
         )
 
-    rejected = f"Ruled out: {counted('rejected')} {of_seeds}." if rows["rejected"].any() else "None is ruled out."
-    return f"Lowest NLL: {counted('best')} {of_seeds}. {rejected}"
+    words = {"best": "Lowest NLL", "behind": "Behind", "rejected": "Ruled out"}
+    return " ".join(f"{word}: {counted(key)} {of_seeds}." for key, word in words.items() if rows[key].any())
 
 
 def test_sentences(study: "Study", setting: str) -> list[str]:
@@ -91,7 +98,20 @@ def score_table(study: "Study", setting: str) -> pd.DataFrame:
     runs = _of(study.runs, setting).dropna(axis="columns", how="all")
     groups = runs.groupby("objective", sort=False)
     columns = {SCORES[key][0]: groups[key].agg(spread, *SCORES[key][1:]) for key in _MAIN_SCORES if key in runs}
-    return pd.DataFrame({"Seeds": groups.size(), **columns})
+    return pd.DataFrame({"Seeds": groups.size(), **columns}).join(cost_table(study, setting))
+
+
+def cost_table(study: "Study", setting: str) -> pd.DataFrame:
+    costs, names = _of(study.costs, setting), _of(study.runs, setting)["objective"].unique()
+    if costs.empty:
+        return pd.DataFrame(index=names)
+    means = costs.groupby("objective")[["training", "prediction"]].mean().reindex(names)
+    shown = means.map(
+        lambda seconds: (
+            "–" if pd.isna(seconds) else f"{seconds:{',.0f' if seconds >= 100 else '.2g' if seconds < 10 else '.1f'}}"
+        )
+    )
+    return shown.rename(columns={"training": "Training (s)", "prediction": "Prediction (s)"})
 
 
 def attack_table(study: "Study", setting: str) -> pd.DataFrame:

@@ -19,7 +19,7 @@ class Split:
     ----------
     inputs
         Images are uint8 from 0 to 255, (N, H, W) or (N, H, W, 3). Everything else is floating point and unscaled,
-        (N, ...). Large inputs are a read-only map of a file, so take slices of them.
+        (N, ...), with NaN for a table's gaps. Large inputs are a read-only map of a file, so take slices of them.
     targets
         int64 indices into the data set's ``classes``, (N,); or float64 values, (N,) or (N, K); or None.
     ids

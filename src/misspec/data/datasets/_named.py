@@ -1,6 +1,7 @@
 """Data sets that are known by name: their addresses, checksums and class names."""
 
 import hashlib
+import importlib.util
 import io
 import pickle
 import re
@@ -95,12 +96,12 @@ class _ArrayUnpickler(pickle.Unpickler):
 
 def _read_digits() -> Contents:
     require("torch", "sklearn")
-    from sklearn.datasets import load_digits
-
-    digits = load_digits()
+    # The file that sklearn.datasets.load_digits reads. Importing that would take as long as training on it.
+    home = Path(str(importlib.util.find_spec("sklearn").origin)).parent  # type: ignore[union-attr]
+    rows = np.loadtxt(home / "datasets" / "data" / "digits.csv.gz", delimiter=",", dtype=np.int64)
     # The originals count the ink in a cell, from 0 to 16.
-    images = np.round(digits.images * 255 / 16).astype(np.uint8)
-    return Contents({"all": Split(images, digits.target, np.arange(len(images)))}, task="classification")
+    images = np.round(rows[:, :-1].reshape(-1, 8, 8) * 255 / 16).astype(np.uint8)
+    return Contents({"all": Split(images, rows[:, -1].copy(), np.arange(len(images)))}, task="classification")
 
 
 def _bare(name: str) -> str:

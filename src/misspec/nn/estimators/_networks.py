@@ -1,39 +1,61 @@
-"""Stochastic feed-forward networks as scikit-learn estimators."""
+"""The classifier and the regressor."""
 
-import math
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
-from sklearn.utils import check_random_state
+from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_is_fitted, validate_data
 
-from misspec._checks import Floats, Seed, integer, one_of, positive
+from misspec._checks import Floats, Seed, one_of
 from misspec._errors import InputError
-from misspec.nn.model import StochasticModule, stochastic
-from misspec.nn.prediction import (
-    Classification,
-    Regression,
-    network_outcomes,
-    pair,
-    pointwise_loss,
-    positions,
-    predict,
-    simulated,
-)
-from misspec.nn.presets import Scaling, build, default_epochs, search_kl_weight
-from misspec.nn.training import fit
+from misspec.nn.estimators._base import StochasticEstimator, as_input_errors
+from misspec.nn.prediction import Classification, Regression, pair, positions
+from misspec.nn.presets import Scaling
 from misspec.selection import Outcomes
 
-_FEWEST_STEPS = 500
 _NOISES = {"constant": "gaussian", "input-dependent": "heteroscedastic"}
 
 
-class _StochasticEstimator(BaseEstimator):  # type: ignore[misc]
+class StochasticClassifier(ClassifierMixin, StochasticEstimator):  # type: ignore[misc]
+    """A ReLU network with a posterior over its weights, on standardised inputs. A candidate for `misspec.compare`.
+
+    It takes NaN for a gap, and DataFrames with text or dates. It predicts with ``test_samples`` weight draws that are
+    fixed at ``fit``.
+
+    Parameters
+    ----------
+    hidden
+        The widths of the hidden layers.
+    objective, samples, batch_size, learning_rate
+        As in `fit`; the rate falls to zero along a cosine.
+    kl_weight
+        λ. Left out, it is chosen by the NLL of ``validation_fraction`` of the rows, in three fits or more. Without
+        early stopping, the network is then trained on all rows.
+    posterior, prior_std
+        As in `stochastic`.
+    epochs
+        By default 20, or as many as give 500 steps.
+    early_stopping, patience
+        Hold those rows out for good: stop after ``patience`` epochs without a lower NLL on them, keep the best epoch,
+        and take conformal scores from them. By default on if ``epochs`` is left open and they are 200 or more.
+    bins
+        As in `Recipe`.
+    class_weight
+        ``"balanced"``, or a dict of how many times a row of each class counts.
+
+    Attributes
+    ----------
+    kl_weight_, search_
+        The λ that was used, and the validation NLL of each that was tried.
+    model_, history_
+        The `StochasticModule`, which reads standardised inputs, and what `fit` returned for it.
+    n_gaps_
+        How many inputs were missing in training.
+    """
+
     def __init__(
         self,
         *,
@@ -49,136 +71,35 @@ class _StochasticEstimator(BaseEstimator):  # type: ignore[misc]
         validation_fraction: float = 0.2,
         test_samples: int = 100,
         random_state: int | np.random.RandomState | None = None,
+        early_stopping: bool | None = None,
+        patience: int | None = None,
+        bins: int | None = None,
+        class_weight: str | dict[Any, float] | None = None,
     ):
-        self.hidden = hidden
-        self.objective = objective
-        self.samples = samples
-        self.kl_weight = kl_weight
-        self.posterior = posterior
-        self.prior_std = prior_std
-        self.epochs = epochs
-        self.batch_size = batch_size
-        self.learning_rate = learning_rate
-        self.validation_fraction = validation_fraction
-        self.test_samples = test_samples
-        self.random_state = random_state
-
-    def _fit(self, X: Floats, y: NDArray[Any], likelihood: str, outputs: int, strata: NDArray[Any]) -> None:
-        hidden = [integer(width, "Each width in hidden") for width in np.ravel(self.hidden).tolist()]
-        network = {"architecture": "mlp", "input_shape": X.shape[1:], "hidden": hidden, "outputs": outputs}
-        seed = None if self.random_state is None else check_random_state(self.random_state).randint(2**31)
-        start, noise, split, self._draws_seed = np.random.default_rng(seed).integers(2**63, size=4).tolist()
-        integer(self.test_samples, "test_samples")
-        integer(self.batch_size, "batch_size")
-        self._scaling = Scaling.of(X)
-        inputs = self._scaling.standardised(X, "X")
-
-        def trained(rows: Any, kl_weight: float) -> StochasticModule:
-            data = inputs[rows].astype(np.float32), y[rows]
-            model = stochastic(
-                build(network, start, regression=likelihood != "categorical"),
-                posterior=self.posterior,
-                prior_std=self.prior_std,
-                likelihood=likelihood,
-            )
-            epochs = default_epochs(len(data[0]), self.batch_size, _FEWEST_STEPS)
-            self.history_ = fit(
-                model,
-                data,
-                objective=self.objective,
-                samples=self.samples,
-                kl_weight=kl_weight,
-                epochs=epochs if self.epochs is None else self.epochs,
-                batch_size=self.batch_size,
-                learning_rate=self.learning_rate,
-                schedule="cosine",
-                rng=noise,
-            )
-            # In float64, a row's prediction does not depend on the rows beside it even in the last digits.
-            return model.cpu().double().eval()
-
-        self.search_: dict[float, float] = {}
-        if self.kl_weight is None:
-            held = self._held_out(strata, np.random.default_rng(split))
-            self.search_ = search_kl_weight(
-                lambda kl_weight: float(self._loss(trained(~held, kl_weight), inputs[held], y[held]).mean())
-            )
-        self.kl_weight_ = min(self.search_, key=self.search_.__getitem__) if self.kl_weight is None else self.kl_weight
-        self.model_ = trained(slice(None), self.kl_weight_)
-
-    def _held_out(self, strata: NDArray[Any], rng: np.random.Generator) -> NDArray[np.bool_]:
-        """Evenly spaced rows in the order of the target, so that they cover its classes or its range."""
-        if positive(self.validation_fraction, "validation_fraction") >= 1:
-            raise InputError(f"validation_fraction must lie between 0 and 1, not {self.validation_fraction!r}.")
-        rows = len(strata)
-        if rows < 2:
-            raise InputError("λ cannot be chosen with 1 sample. Give more data, or kl_weight.")
-        count = min(math.ceil(self.validation_fraction * rows), rows - 1)
-        order = np.lexsort((rng.random(rows), strata))
-        return np.isin(np.arange(rows), order[((np.arange(count) + rng.random()) * rows / count).astype(int)])
-
-    def _inputs(self, X: ArrayLike) -> Floats:
-        check_is_fitted(self, "model_")
-        with _as_input_errors():
-            return self._scaling.standardised(validate_data(self, X, dtype=np.float64, reset=False), "X")
-
-    def _predict(self, X: ArrayLike, level: float = 0.95) -> Any:
-        inputs = self._inputs(X)
-        return predict(self.model_, inputs, samples=self.test_samples, level=level, held=True, rng=self._draws_seed)
-
-    def _loss(self, model: StochasticModule, inputs: Floats, y: NDArray[Any]) -> Floats:
-        return pointwise_loss(model, (inputs, y), samples=self.test_samples, seed=self._draws_seed, held=True)
-
-    def _outcomes(self, X: ArrayLike, y: NDArray[Any], **options: Any) -> list[Outcomes]:
-        options |= {"samples": self.test_samples, "seed": self._draws_seed, "held": True}
-        return network_outcomes(self.model_, (self._inputs(X), y), X, **options)
-
-    def _simulated(self, X: ArrayLike, rng: Seed) -> NDArray[Any]:
-        data = self._inputs(X), None
-        return simulated(self.model_, data, rng, samples=self.test_samples, seed=self._draws_seed, held=True)[1]
-
-
-class StochasticClassifier(ClassifierMixin, _StochasticEstimator):  # type: ignore[misc]
-    """A ReLU network with a posterior over its weights, on standardised inputs. A candidate for `misspec.compare`.
-
-    It predicts with ``test_samples`` weight draws that are fixed at ``fit``.
-
-    Parameters
-    ----------
-    hidden
-        The widths of the hidden layers.
-    objective, samples, batch_size, learning_rate
-        As in `fit`; the rate falls to zero along a cosine.
-    kl_weight
-        λ. Left out, it is chosen by the NLL of ``validation_fraction`` of the rows, in three fits or more, and the
-        network is then trained on all rows.
-    posterior, prior_std
-        As in `stochastic`.
-    epochs
-        By default 20, or as many as give 500 steps.
-
-    Attributes
-    ----------
-    kl_weight_, search_
-        The λ that was used, and the validation NLL of each that was tried.
-    model_, history_
-        The `StochasticModule`, which reads standardised inputs, and what `fit` returned for it.
-    """
+        self.class_weight = class_weight
+        super().__init__(**_others(locals(), "class_weight"))
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
-        with _as_input_errors():
-            inputs, labels = validate_data(self, X, y, dtype=np.float64)
+        inputs, labels = self._training_data(X, y)
+        with as_input_errors():
             check_classification_targets(labels)
         self.classes_, indices = np.unique(labels, return_inverse=True)
         if len(self.classes_) < 2:
             raise InputError(f"y holds only one class, {self.classes_.tolist()[0]!r}. A classifier needs two or more.")
-        self._fit(inputs, indices, "categorical", len(self.classes_), indices)
+        with as_input_errors():
+            weights = self.class_weight and compute_class_weight(self.class_weight, classes=self.classes_, y=labels)
+        self._fit(inputs, indices, "categorical", len(self.classes_), indices, weights if self.class_weight else None)
         return self
 
     def predict_distribution(self, X: ArrayLike) -> Classification:
         """The probabilities with their uncertainty; its ``labels`` are positions in ``classes_``."""
         prediction: Classification = self._predict(X)
         return prediction
+
+    def predict_set(self, X: ArrayLike, *, level: float = 0.95) -> NDArray[np.bool_]:
+        """Split-conformal sets, (N, classes), which hold the true class with a probability of at least ``level``."""
+        probabilities = self.predict_proba(X)
+        return self._conformal.sets(probabilities, level)
 
     def predict_proba(self, X: ArrayLike) -> Floats:
         return self.predict_distribution(X).probabilities
@@ -205,7 +126,7 @@ class StochasticClassifier(ClassifierMixin, _StochasticEstimator):  # type: igno
         return self._outcomes(X, positions(np.asarray(y), self.classes_.tolist()), classes=self.classes_)
 
 
-class StochasticRegressor(RegressorMixin, _StochasticEstimator):  # type: ignore[misc]
+class StochasticRegressor(RegressorMixin, StochasticEstimator):  # type: ignore[misc]
     """As `StochasticClassifier`, for one or more numeric targets, which it standardises too.
 
     Parameters
@@ -230,27 +151,17 @@ class StochasticRegressor(RegressorMixin, _StochasticEstimator):  # type: ignore
         validation_fraction: float = 0.2,
         test_samples: int = 100,
         random_state: int | np.random.RandomState | None = None,
+        early_stopping: bool | None = None,
+        patience: int | None = None,
+        bins: int | None = None,
     ):
         self.noise = noise
-        super().__init__(
-            hidden=hidden,
-            objective=objective,
-            samples=samples,
-            kl_weight=kl_weight,
-            posterior=posterior,
-            prior_std=prior_std,
-            epochs=epochs,
-            batch_size=batch_size,
-            learning_rate=learning_rate,
-            validation_fraction=validation_fraction,
-            test_samples=test_samples,
-            random_state=random_state,
-        )
+        super().__init__(**_others(locals(), "noise"))
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         likelihood = _NOISES[one_of(self.noise, "noise", _NOISES)]
-        with _as_input_errors():
-            inputs, values = validate_data(self, X, y, dtype=np.float64, multi_output=True, y_numeric=True)
+        with as_input_errors():
+            inputs, values = self._training_data(X, y, multi_output=True, y_numeric=True)
             values = np.asarray(values, dtype=np.float64)
         self._target_scaling = Scaling.of(values)
         targets = self._target_scaling.standardised(values, "y").reshape(len(values), -1)
@@ -258,9 +169,13 @@ class StochasticRegressor(RegressorMixin, _StochasticEstimator):  # type: ignore
         self.search_ = {kl_weight: nll + self._target_scaling.log_scale for kl_weight, nll in self.search_.items()}
         return self
 
-    def predict_distribution(self, X: ArrayLike, *, level: float = 0.95) -> Regression:
-        """The mean, the interval of probability ``level``, and the two kinds of variance, in the target's units."""
-        prediction = self._predict(X, level)
+    def predict_distribution(self, X: ArrayLike, *, level: float = 0.95, conformal: bool | None = None) -> Regression:
+        """The mean, the interval of probability ``level``, and the two kinds of variance, in the target's units.
+
+        With ``conformal``, the intervals are widened or narrowed until they hold ``level`` of the rows that early
+        stopping held out. That is the default if those were 200 or more.
+        """
+        prediction = self._predict(X, level, conformal)
         return self._target_scaling.restored_prediction(prediction)
 
     def predict(self, X: ArrayLike) -> Floats:
@@ -290,9 +205,6 @@ class StochasticRegressor(RegressorMixin, _StochasticEstimator):  # type: ignore
         return tags
 
 
-@contextmanager
-def _as_input_errors() -> Iterator[None]:
-    try:
-        yield
-    except ValueError as error:
-        raise InputError(str(error)) from None
+def _others(arguments: dict[str, Any], own: str) -> dict[str, Any]:
+    """scikit-learn reads the parameters from each class's signature, so they are spelt out there, but only there."""
+    return {name: value for name, value in arguments.items() if name not in ("self", "__class__", own)}

@@ -3,7 +3,7 @@
 from misspec.nn.likelihoods._classes import IGNORED, Bernoulli, Categorical
 from misspec.nn.likelihoods._counts import NegativeBinomial, Poisson
 from misspec.nn.likelihoods._likelihood import Likelihood, Numeric, by_example, main_output, one_tensor, with_batch
-from misspec.nn.likelihoods._normal import Gaussian, Heteroscedastic
+from misspec.nn.likelihoods._normal import Gaussian, Heteroscedastic, Normal
 from misspec.nn.likelihoods._objectives import OBJECTIVES, data_term, log_mean_exp, loss
 
 __all__ = [
@@ -15,6 +15,7 @@ __all__ = [
     "Heteroscedastic",
     "Likelihood",
     "NegativeBinomial",
+    "Normal",
     "Numeric",
     "Poisson",
     "by_example",

@@ -27,8 +27,10 @@ class Categorical(Likelihood):
         """ln p of each label, (draws, batch, ...), and the labels. An ignored one gives 0, and becomes −1."""
         values = with_batch(outputs)
         labels = self.checked(target, values.shape[2:], values.shape[1])
-        index = labels.clamp_min(0).unsqueeze(1).expand(len(values), -1, -1, *labels.shape[1:])
-        return self.log_probabilities(values).gather(2, index).squeeze(2).where(labels >= 0, 0), labels
+        padded = not is_eager(labels) or (labels.numel() > 0 and int(labels.min()) < 0)
+        index = (labels.clamp_min(0) if padded else labels).unsqueeze(1).expand(len(values), -1, -1, *labels.shape[1:])
+        terms = self.log_probabilities(values).gather(2, index).squeeze(2)
+        return terms.where(labels >= 0, 0) if padded else terms, labels
 
     def log_probabilities(self, outputs: Tensor) -> Tensor:
         """(draws, batch, classes, ...), wherever the network has its classes."""

@@ -24,11 +24,11 @@ class Poisson(Numeric):
     def sample(self, outputs: Tensor, generator: torch.Generator) -> Tensor:
         return torch.poisson(self._log_mean(outputs).exp(), generator).long()
 
-    def interval(self, outputs: Tensor, level: float) -> tuple[Tensor, Tensor]:
-        """Its ends are counts, and belong to it, so it holds at least ``level``."""
+    def interval(self, outputs: Tensor, tail: float) -> tuple[Tensor, Tensor]:
+        """Its ends are counts, and belong to it, so the tails hold no more than is asked."""
         means, stds = (part.numpy() for part in self.moments(outputs))
         ends = []
-        for probability in ((1 - level) / 2, (1 + level) / 2):
+        for probability in (tail, 1 - tail):
             # By Cantelli's inequality, no member's quantile lies higher.
             high = np.ceil((means + stds * np.sqrt(probability / (1 - probability))).max(0))
             low = np.full_like(high, -1)

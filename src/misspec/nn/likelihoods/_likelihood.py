@@ -34,8 +34,8 @@ class Numeric(Likelihood):
         """The mean of the target under each draw, (draws, batch, ...), and its deviation, which broadcasts to that."""
         raise NotImplementedError
 
-    def interval(self, outputs: Tensor, level: float) -> tuple[Tensor, Tensor]:
-        """The equal-tailed interval of the mixture."""
+    def interval(self, outputs: Tensor, tail: Any) -> tuple[Tensor, Tensor]:
+        """The mixture's interval that leaves the probability ``tail`` on each side."""
         raise NotImplementedError
 
 

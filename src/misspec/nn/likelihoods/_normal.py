@@ -1,6 +1,7 @@
 """Numbers with Gaussian noise."""
 
 import math
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -23,9 +24,10 @@ class Normal(Numeric):
         mean, std = self.moments(outputs)
         return mean + std * torch.empty_like(mean).normal_(generator=generator)
 
-    def interval(self, outputs: Tensor, level: float) -> tuple[Tensor, Tensor]:
+    def interval(self, outputs: Tensor, tail: Any) -> tuple[Tensor, Tensor]:
         means, stds = self.moments(outputs)
-        return _quantile(means, stds, (1 - level) / 2), -_quantile(-means, stds, (1 - level) / 2)
+        probability = means.new_tensor(tail)  # one, or one for each target
+        return _quantile(means, stds, probability), -_quantile(-means, stds, probability)
 
     def tail(self, outputs: Tensor, target: Tensor) -> Tensor:
         """The mixture's probability beyond each target, on its nearer side."""
@@ -72,15 +74,15 @@ def _below(residual: Tensor) -> Tensor:
     return torch.erfc(residual * -math.sqrt(0.5)) / 2
 
 
-def _quantile(means: Tensor, stds: Tensor, probability: float) -> Tensor:
+def _quantile(means: Tensor, stds: Tensor, probability: Tensor) -> Tensor:
     """A mixture's quantile lies between the least and the greatest of its members'. Newton's steps on the logarithm
     of the probability find it, and bisection where they would leave that bracket."""
-    members = means + stds * torch.special.ndtri(means.new_tensor(probability))
+    members = means + stds * torch.special.ndtri(probability)
     (low, high), point = members.aminmax(dim=0), members.mean(0)
     for _ in range(_MOST_STEPS):
         residual = (point - means) / stds
         mass = _below(residual).mean(0)
-        excess = mass.log() - math.log(probability)
+        excess = mass.log() - probability.log()
         settled = excess.abs() < 1e-11
         if settled.all():
             break

@@ -68,9 +68,12 @@ def write_model(
 def read_model(
     folder: PathLike, make_network: Callable[[Mapping[str, Any]], nn.Module]
 ) -> tuple[StochasticModule, dict[str, Any]]:
-    """``make_network`` is given the stored fields."""
+    """``make_network`` is given the stored fields, and returns an ordinary module or the whole model."""
     tensors, fields = load_model(folder, kind=_KIND, version=_VERSION)
     network, left_out = make_network(fields), fields.get("left_out", {})
+    if isinstance(network, StochasticModule):
+        load_state(network, tensors, folder)
+        return network.eval(), fields
     parameters = dict(network.named_parameters(remove_duplicate=False))
     if missing := [name for name in (*fields["stochastic"], *left_out) if name not in parameters]:
         raise InputError(f"{folder} was saved from another architecture: this module has no {missing[0]}.")

@@ -2,7 +2,7 @@
 
 from misspec.nn.passes._draws import repeated
 from misspec.nn.passes._network import DrawnNetwork, check_model
-from misspec.nn.passes._overrides import copied, evaluating, exclusive
+from misspec.nn.passes._overrides import copied, evaluating, exclusive, overridden
 from misspec.nn.passes._plan import Plan
 from misspec.nn.passes._reference import DEFAULT_ROWS, measured_statistics
 from misspec.nn.passes._replay import Replay
@@ -17,5 +17,6 @@ __all__ = [
     "evaluating",
     "exclusive",
     "measured_statistics",
+    "overridden",
     "repeated",
 ]

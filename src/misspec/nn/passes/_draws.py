@@ -14,7 +14,16 @@ from misspec.nn.passes._overrides import copied, overridden, substituted, tensor
 from misspec.nn.passes._plan import Parts, Plan
 from misspec.nn.passes._reference import Reference, measured_statistics, spare_statistics
 from misspec.nn.passes._replay import Replay
-from misspec.nn.weights import MeanField, batched_linear, precise, scattered, standard_normal
+from misspec.nn.weights import (
+    MeanField,
+    batched_linear,
+    drawn_outputs,
+    fuses,
+    noise_for_gradient,
+    precise,
+    scattered,
+    standard_normal,
+)
 
 # One Gaussian number takes as long as this many multiply-adds of a matrix product, measured on a CPU.
 _COST_OF_NOISE = 200
@@ -139,11 +148,19 @@ class Draws:
         batch = len(input) if shared else len(input) // count
         if index in plan.local and self._prefers_local(index, input, self.samples if shared else 1, batch):
             return self._local(index, layer, input, draws, shared=shared)
+        rows = input.reshape(1 if shared else count, -1, layer.in_features)
+        rows = rows.expand(count, -1, -1) if shared else rows
+        posterior = self.parts.posteriors[index]
+        if self.examples is None and len(posterior.names) == 2 and fuses(input):
+            means = posterior.means(self.parts.network)
+            noise = [noise_for_gradient(mean, (count, *mean.shape), self.generator) for mean in means]
+            return drawn_outputs(rows, means, posterior.log_stds(), noise).view(
+                -1, *input.shape[1:-1], layer.out_features
+            )
         stacks = self._stacked(index)
         weight, *bias = stacks if count == self.samples else [stack[draws.start : draws.stop] for stack in stacks]
         if count == 1:
             return functional.linear(input, weight.squeeze(0), bias[0].squeeze(0) if bias else layer.bias)
-        rows = input.reshape(1 if shared else count, -1, layer.in_features).expand(count, -1, -1)
         shift = bias[0].unsqueeze(1) if bias else layer.bias
         outputs = batched_linear(rows, weight, shift)
         return outputs.view(-1, *input.shape[1:-1], layer.out_features)
@@ -163,8 +180,9 @@ class Draws:
                 mean, log_std = mean.T.contiguous().T, log_std.T.contiguous().T
                 noise = standard_normal(mean, (count, *mean.T.shape), self.generator).mT
             else:
-                noise = standard_normal(mean, (count, *mean.shape), self.generator)
+                noise = noise_for_gradient(mean, (count, *mean.shape), self.generator)
             if aliases[0] in self.parts.padding_rows:
+                noise = noise.clone()
                 noise[:, self.parts.padding_rows[aliases[0]]] = 0
             if torch.is_grad_enabled():
                 stacks.append(scattered(mean, log_std, noise))
@@ -177,7 +195,7 @@ class Draws:
         posterior = self.parts.posteriors[index]
         if self.examples is None:
             shape = (len(draws) if shared else 1, len(input), layer.out_features)
-            noise = standard_normal(precise(input[:0]), shape, self.generator)
+            noise = noise_for_gradient(precise(input.new_empty(0)), shape, self.generator)
             return posterior.local_outputs(layer, input, noise).flatten(0, 1)
         moments = self._first_moments.get(index)
         if moments is None:

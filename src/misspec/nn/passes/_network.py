@@ -74,6 +74,10 @@ class DrawnNetwork(nn.Module):
         """A tensor with the network's dtype and device."""
         return self.posteriors[0].means(self.network)[0]
 
+    def _distinct(self, samples: int) -> int:
+        """How many draws make the mixture, when ``samples`` are asked for."""
+        return samples
+
     def _parts(self) -> Parts:
         linears: Any = {index: member(self.network, path) for index, path in self._linear_paths.items()}
         return Parts(self.network, list(self.posteriors), linears, self._padding_rows)

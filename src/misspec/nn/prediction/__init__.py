@@ -2,9 +2,9 @@
 
 from misspec.nn.prediction._batches import Batches, Examples, as_tensor
 from misspec.nn.prediction._candidate import pair, pointwise_loss, positions, simulated
-from misspec.nn.prediction._chunks import output_chunks
+from misspec.nn.prediction._chunks import joined, output_chunks
 from misspec.nn.prediction._outcomes import network_outcomes
-from misspec.nn.prediction._predict import Classification, Regression, predict
+from misspec.nn.prediction._predict import Classification, Regression, check_level, predict, summarised
 
 __all__ = [
     "Batches",
@@ -12,6 +12,8 @@ __all__ = [
     "Examples",
     "Regression",
     "as_tensor",
+    "check_level",
+    "joined",
     "network_outcomes",
     "output_chunks",
     "pair",
@@ -19,4 +21,5 @@ __all__ = [
     "positions",
     "predict",
     "simulated",
+    "summarised",
 ]

@@ -41,7 +41,7 @@ def simulated(
 
     def targets(outputs: torch.Tensor, given: torch.Tensor) -> torch.Tensor:
         count = outputs.shape[1]
-        picked = outputs[torch.randint(samples, (count,), generator=generator), torch.arange(count)]
+        picked = outputs[torch.randint(len(outputs), (count,), generator=generator), torch.arange(count)]
         if not padded or not isinstance(likelihood, Categorical):
             return likelihood.sample(picked[None], generator)[0]
         ignored = likelihood.checked(given, outputs.shape[2:], count) < 0

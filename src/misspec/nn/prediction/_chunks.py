@@ -36,7 +36,8 @@ def output_chunks(
     """The outputs of each chunk, as (draws, examples, ...) in float64 on the CPU, and its targets."""
     check_model(model)
     generator = np.random.default_rng(rng)
-    mixture = _Mixture(model, integer(samples, "samples"), generator, held, batches.size())
+    samples = model._distinct(integer(samples, "samples"))
+    mixture = _Mixture(model, samples, generator, held, batches.size())
     rows = mixture.usual_rows if batch_size is None else integer(batch_size, "batch_size")
     done = 0
     with progress("Predicting", batches.size()) as advance, sized_threads() as suit:
@@ -63,7 +64,7 @@ class _Mixture:
     def __init__(self, model: DrawnNetwork, samples: int, rng: np.random.Generator, held: bool, examples: int | None):
         self.model, self.samples, self.rng, self.held, self.device = model, samples, rng, held, model._like.device
         weights = sum(mean.numel() for posterior in model.posteriors for mean in posterior.means(model.network))
-        group = max(1, _WEIGHTS_AT_ONCE // weights)
+        group = max(1, _WEIGHTS_AT_ONCE // max(1, weights))
         self.groups = [(min(group, samples - start), integer_seed(rng)) for start in range(0, samples, group)]
         self.estimator = "weights" if held else model.estimator
         self.kept, self.usual_rows = None, 256

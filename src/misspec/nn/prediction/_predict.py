@@ -1,5 +1,6 @@
 """The mixture of many draws, and its uncertainty."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,7 +11,7 @@ from torch import Tensor
 
 from misspec._checks import Floats, Seed, positive
 from misspec._errors import InputError
-from misspec.nn.likelihoods import Categorical, Numeric
+from misspec.nn.likelihoods import Categorical, Likelihood, Numeric
 from misspec.nn.passes import DrawnNetwork, check_model
 from misspec.nn.prediction._batches import Batches
 from misspec.nn.prediction._chunks import joined, output_chunks
@@ -102,12 +103,16 @@ def predict(
     check_level(level)
     batches = Batches(inputs, "data", labelled=False)
     chunks = output_chunks(model, batches, samples=samples, held=held, batch_size=batch_size, rng=rng)
-    likelihood = model.likelihood
+    return summarised(model.likelihood, chunks, (1 - level) / 2)
+
+
+def summarised(likelihood: Likelihood, chunks: Iterable[tuple[Tensor, Any]], tail: Any) -> Classification | Regression:
+    """``tail`` is the probability on each side of a regression's intervals."""
     with torch.no_grad():
         if isinstance(likelihood, Categorical):
             return Classification(*joined(_classes(likelihood, outputs) for outputs, _ in chunks))
         assert isinstance(likelihood, Numeric)
-        return Regression(*joined(_mixture(likelihood, outputs, level) for outputs, _ in chunks))
+        return Regression(*joined(_mixture(likelihood, outputs, tail) for outputs, _ in chunks))
 
 
 def check_level(level: float) -> None:
@@ -127,11 +132,11 @@ def _classes(likelihood: Categorical, outputs: Tensor) -> tuple[Tensor, ...]:
     return likelihood.arranged(mean), mean.argmax(1), entropy, aleatoric, epistemic, variance, error
 
 
-def _mixture(likelihood: Numeric, outputs: Tensor, level: float) -> tuple[Tensor, ...]:
+def _mixture(likelihood: Numeric, outputs: Tensor, tail: Any) -> tuple[Tensor, ...]:
     means, stds = torch.broadcast_tensors(*likelihood.moments(outputs))
     aleatoric, epistemic = stds.square().mean(0), means.var(0, correction=0)
     spread = (aleatoric + epistemic).sqrt()
-    fields = means.mean(0), spread, *likelihood.interval(outputs, level), aleatoric, epistemic
+    fields = means.mean(0), spread, *likelihood.interval(outputs, tail), aleatoric, epistemic
     return tuple(
         field[:, 0] if means.shape[2:] == (1,) else field for field in (*fields, _error(epistemic, len(means)))
     )

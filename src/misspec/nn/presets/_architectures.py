@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from misspec._checks import Seed
 from misspec.nn._random import borrowed_global_generator, torch_generator
+from misspec.nn.presets._ramps import Ramps
 from misspec.nn.presets._resnet import ResNet20
 
 
@@ -37,7 +38,9 @@ def build(description: Mapping[str, Any], rng: Seed, *, regression: bool = False
             moments = {name: tuple(description[name]) for name in ("mean", "std")}
             network = nn.Sequential(ChannelsFirst(), ResNet20(len(moments["mean"]), outputs, **moments))
         else:
-            network = nn.Sequential(Rows(), *_layers([math.prod(shape), *description["hidden"], outputs]))
+            ramps = description.get("ramps", ())
+            layers = _layers([math.prod(shape) + len(ramps), *description["hidden"], outputs])
+            network = nn.Sequential(Ramps(ramps) if ramps else Rows(), *layers)
     generator = torch_generator(rng, cpu)
     for layer in network.modules():
         if isinstance(layer, nn.Linear | nn.Conv2d):

@@ -6,6 +6,7 @@ from collections.abc import Callable
 LADDER = (3.0, 1.0, 0.3, 0.1, 0.03, 0.01, 0.003, 0.001)
 _START = LADDER.index(0.1)
 _FEWEST_EPOCHS = 20
+_LEAST_PATIENCE = 10
 _NEGLIGIBLE_NATS = 0.005
 
 
@@ -20,6 +21,10 @@ def search_kl_weight(validation_nll: Callable[[float], float]) -> dict[float, fl
         if level or not untried:
             return {LADDER[rung]: tried[rung] for rung in sorted(tried)}
         tried[untried[0]] = validation_nll(LADDER[untried[0]])
+
+
+def default_patience(epochs: int) -> int:
+    return max(_LEAST_PATIENCE, epochs // 5)
 
 
 def default_epochs(examples: int, batch_size: int, steps: int) -> int:

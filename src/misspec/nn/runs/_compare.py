@@ -34,7 +34,9 @@ def compare_runs(folders: Sequence[PathLike], *, data: PathLike | None = None, *
                 f"{both} were trained on different data and predict different things, so neither is better."
             )
         # Runs may read other columns or image sizes of the same examples.
-        same_inputs = run.data["layout"] != first.data["layout"] or np.array_equal(test.inputs, tests[0].inputs)
+        same_inputs = run.data["layout"] != first.data["layout"] or np.array_equal(
+            test.inputs, tests[0].inputs, equal_nan=True
+        )
         same_rows = all(np.array_equal(getattr(test, part), getattr(tests[0], part)) for part in ("ids", "targets"))
         if not (same_inputs and same_rows):
             raise InputError(

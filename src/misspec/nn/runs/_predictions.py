@@ -36,10 +36,14 @@ def predict_file(run: Run, source: PathLike, *, samples: int, level: float, seed
     """Every example of ``source`` in order, or its test split if it has one. ``options`` go to `misspec.data.load`."""
     dataset = load(source, like=run.data["layout"], **options)
     x, y = dataset.test.inputs, dataset.test.targets
-    prediction = run.predict(x, samples=samples, level=level, rng=seed)
+    # Reading the file has told of its gaps.
+    prediction = run._predicted(x, samples, run._conformal.tail(level, None), False, seed)
     columns: dict[str, Any] = {"id": dataset.test.ids}
     if isinstance(prediction, Classification):
         columns |= _class_columns(prediction, run.classes or ())
+        if run._conformal.suffices(level):
+            names, sets = np.array(run.classes), run._conformal.sets(prediction.probabilities, level)
+            columns["set"] = [" | ".join(names[chosen]) for chosen in sets]
     else:
         columns |= _regression_columns(prediction, run.data["layout"].get("targets"))
     scores = {} if y is None else run.score(x, y, samples=samples, level=level, rng=seed)

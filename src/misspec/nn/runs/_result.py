@@ -12,12 +12,12 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from misspec import data as datasets
-from misspec._checks import Floats, Seed
-from misspec._errors import InputError
+from misspec._checks import Floats, Seed, integer
+from misspec._errors import InputError, warn
 from misspec._files import PathLike, validated
 from misspec._store import holds_model
-from misspec.diagnostics import classification_scores, regression_scores
-from misspec.nn.likelihoods import Categorical, Numeric
+from misspec.diagnostics import classification_scores
+from misspec.nn.likelihoods import Categorical, Normal, log_mean_exp
 from misspec.nn.model import StochasticModule, read_model
 from misspec.nn.prediction import (
     Batches,
@@ -29,10 +29,10 @@ from misspec.nn.prediction import (
     pair,
     pointwise_loss,
     positions,
-    predict,
     simulated,
+    summarised,
 )
-from misspec.nn.presets import Scaling, build
+from misspec.nn.presets import ALTERNATIVES, Conformal, Member, PointNetworks, Scaling, build
 from misspec.nn.runs._recipe import Recipe
 
 if TYPE_CHECKING:
@@ -42,6 +42,7 @@ if TYPE_CHECKING:
     from misspec.selection import Outcomes
 
 CHECKPOINTS = "checkpoints"
+_LOGS_AT_ONCE = 1 << 17
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -65,6 +66,8 @@ class Run:
         `RegressionScores`.
     data
         Of the data set: its ``name``, ``layout``, ``recipe``, and the ``sizes`` and ``digests`` of its splits.
+    kept_epoch
+        The epoch whose weights it has: the last, or with a patience the best.
     """
 
     folder: Path
@@ -76,8 +79,10 @@ class Run:
     scores: Mapping[str, float]
     data: Mapping[str, Any]
     warnings: tuple[str, ...]
+    kept_epoch: int
     _input_scaling: Scaling | None
     _target_scaling: Scaling | None
+    _conformal: Conformal
 
     @classmethod
     def load(cls, folder: PathLike) -> Self:
@@ -92,15 +97,17 @@ class Run:
         return cls(
             folder,
             model,
-            validated(Recipe, fields["recipe"], folder),
+            validated(Recipe, {"edition": 1} | fields["recipe"], folder),
             fields["kl_weight"],
             {row["kl_weight"]: row["validation_nll"] for row in fields["search"]},
             pd.DataFrame(fields["history"]).set_index("epoch"),
             {name: np.inf if value is None else value for name, value in fields["scores"].items()},
             fields["data"],
             tuple(fields["warnings"]),
-            Scaling.from_record(fields["input_scaling"]),
+            fields.get("kept_epoch", len(fields["history"])),
+            Scaling.from_record(fields["input_scaling"], gaps=fields["data"]["layout"]["kind"] == "table"),
             Scaling.from_record(fields["target_scaling"]),
+            Conformal(np.array(fields.get("conformal", ()))),
         )
 
     @property
@@ -124,13 +131,31 @@ class Run:
         return Examples.of(self._prepared(x), None, "x").for_model(self.model)[0][0]
 
     def predict(
-        self, x: Any, *, samples: int = 100, level: float = 0.95, held: bool = False, rng: Seed = None
+        self,
+        x: Any,
+        *,
+        samples: int = 100,
+        level: float = 0.95,
+        held: bool = False,
+        conformal: bool | None = None,
+        rng: Seed = None,
     ) -> Classification | Regression:
-        """As `misspec.nn.predict`, in the target's own units."""
-        prediction = predict(self.model, self._prepared(x), samples=samples, level=level, held=held, rng=rng)
-        if self._target_scaling is not None and isinstance(prediction, Regression):
-            return self._target_scaling.restored_prediction(prediction)
+        """As `misspec.nn.predict`, in the target's own units.
+
+        With ``conformal``, intervals are widened or narrowed until they hold ``level`` of the validation split. That
+        is the default if it had 200 rows or more.
+        """
+        prediction = self._predicted(x, samples, self._conformal.tail(level, conformal), held, rng)
+        if self._input_scaling is not None and (gaps := self._input_scaling.new_gaps(x)):
+            warn([f"x has {gaps:,} NaN in columns that had no gaps in training. The training means take their place."])
         return prediction
+
+    def predict_set(self, x: Any, *, level: float = 0.95, samples: int = 100, rng: Seed = None) -> NDArray[np.bool_]:
+        """Split-conformal sets, (N, classes), which hold the true class with a probability of at least ``level``."""
+        prediction = self.predict(x, samples=samples, rng=rng)
+        if not isinstance(prediction, Classification):
+            raise InputError(f"{self.folder} is a regression, and has no classes. Its intervals come from predict.")
+        return self._conformal.sets(prediction.probabilities, level)
 
     def chunks(
         self, x: Any, *, samples: int = 100, held: bool = False, rng: Seed = None
@@ -139,25 +164,26 @@ class Run:
         if not isinstance(likelihood := self.model.likelihood, Categorical):
             raise InputError(f"{self.folder} is a regression, and has no class probabilities.")
         start, batches = 0, Batches(self._prepared(x), "x", labelled=False)
-        for outputs, _ in output_chunks(self.model, batches, samples=samples, held=held, rng=rng):
+        rows = min(max(_LOGS_AT_ONCE // (integer(samples, "samples") * len(self.classes or ())), 64), 1024)
+        for outputs, _ in output_chunks(self.model, batches, samples=samples, held=held, batch_size=rows, rng=rng):
             yield slice(start, start + outputs.shape[1]), likelihood.log_probabilities(outputs).contiguous().numpy()
             start += outputs.shape[1]
 
     def score(self, x: Any, y: Any, *, samples: int = 100, level: float = 0.95, rng: Seed = None) -> dict[str, float]:
         """The figures of ``scores`` on other data. Labels are positions in ``classes``, or the names themselves."""
-        scaling, likelihood = self._target_scaling, self.model.likelihood
-        if scaling is None or not isinstance(likelihood, Numeric):
-            prediction = self.predict(x, samples=samples, rng=rng)
+        scaling, likelihood, tail = self._target_scaling, self.model.likelihood, self._conformal.tail(level, None)
+        if scaling is None or not isinstance(likelihood, Normal):
+            prediction = self._predicted(x, samples, tail, False, rng)
             assert isinstance(prediction, Classification)
             return asdict(classification_scores(prediction, self._targets(y)))
         sums, batches = np.zeros(3), Batches((self._prepared(x), self._targets(y)), "data", labelled=True)
-        for outputs, targets in output_chunks(self.model, batches, samples=samples, rng=rng):
-            means, stds = (part.detach().numpy() for part in torch.broadcast_tensors(*likelihood.moments(outputs)))
-            unit = scaling.std.reshape(-1)
-            part = regression_scores(
-                means * unit, stds * unit, targets.numpy().reshape(-1, unit.size) * unit, level=level
-            )
-            sums += len(targets) / len(y) * np.array([part.rmse**2, part.nll, part.coverage])
+        with torch.no_grad():
+            for outputs, targets in output_chunks(self.model, batches, samples=samples, rng=rng):
+                mean = likelihood.moments(outputs)[0].mean(0)
+                errors = (mean - targets.reshape(mean.shape)).numpy() * scaling.std.reshape(-1)
+                nll = scaling.log_scale - log_mean_exp(likelihood(outputs, targets)).numpy()
+                inside = likelihood.tail(outputs, targets).numpy() >= tail
+                sums += len(targets) / len(y) * np.array([np.square(errors).mean(), nll.mean(), inside.mean()])
         return {"rmse": float(np.sqrt(sums[0])), "nll": float(sums[1]), "coverage": float(sums[2])}
 
     def loss(self, data: tuple[Any, Any]) -> Floats:
@@ -187,6 +213,7 @@ class Run:
             "kl_weight": self.kl_weight,
             "search": [{"kl_weight": weight, "validation_nll": nll} for weight, nll in self.search.items()],
             "epochs": len(self.history),
+            "kept_epoch": self.kept_epoch,
             "classes": self.classes,
             "scores": dict(self.scores),
             "warnings": self.warnings,
@@ -195,18 +222,33 @@ class Run:
     def __str__(self) -> str:
         recipe, sizes = self.recipe, self.data["sizes"]
         tried = ", ".join(f"{weight:g}: {nll:.4g}" for weight, nll in self.search.items())
+        stochastic, epochs = recipe.objective not in ALTERNATIVES, len(self.history)
+        kind = f"a {recipe.posterior} posterior" if stochastic else "no posterior"
         lines = [
-            f"{self.folder}: {recipe.architecture} with a {recipe.posterior} posterior, objective {recipe.objective}, "
-            f"{len(self.history)} epochs on {sizes['train']:,} examples of {self.data['name']}.",
-            f"λ = {self.kl_weight:g}, "
-            + (f"chosen on {sizes['validation']:,} validation examples by NLL ({tried})." if tried else "as given."),
+            f"{self.folder}: {recipe.architecture} with {kind}, objective {recipe.objective}, "
+            f"{epochs} epochs on {sizes['train']:,} examples of {self.data['name']}"
+            + f"; epoch {self.kept_epoch} was the best, and is kept" * (self.kept_epoch < epochs)
+            + "."
         ]
+        if stochastic:
+            chosen = f"chosen on {sizes['validation']:,} validation examples by NLL ({tried})."
+            lines.append(f"λ = {self.kl_weight:g}, {chosen if tried else 'as given.'}")
+        if self.classes is None and self._conformal.suffices(0.95):
+            lines.append(f"The intervals are conformal, from {sizes['validation']:,} validation examples.")
         if self.scores:
             lines.append(f"On {sizes['test']:,} test examples: {described(self.scores)}.")
         return "\n".join(lines)
 
     def __repr__(self) -> str:
         return f"Run({str(self.folder)!r})"
+
+    def _predicted(self, x: Any, samples: int, tail: Any, held: bool, rng: Seed) -> Classification | Regression:
+        batches = Batches(self._prepared(x), "data", labelled=False)
+        chunks = output_chunks(self.model, batches, samples=samples, held=held, rng=rng)
+        prediction = summarised(self.model.likelihood, chunks, tail)
+        if self._target_scaling is not None and isinstance(prediction, Regression):
+            return self._target_scaling.restored_prediction(prediction)
+        return prediction
 
     def _prepared(self, x: Any) -> NDArray[Any]:
         return prepared(x, self.recipe, tuple(self.data["layout"]["input_shape"]), self._input_scaling)
@@ -240,8 +282,9 @@ def _decoded(x: Any, inputs: list[dict[str, Any]] | None) -> Any:
     columns, start = {}, 0
     for column in inputs or ():
         block = np.asarray(x)[:, start : (start := start + len(column["categories"] or [None]))]
+        labels = np.array(column["categories"] or [""])[block.argmax(1)]
         columns[column["name"]] = (
-            np.array(column["categories"])[block.argmax(1)] if column["categories"] else block[:, 0]
+            np.where(np.isnan(block[:, 0]), "(gap)", labels) if column["categories"] else block[:, 0]
         )
     return columns or x
 
@@ -256,4 +299,7 @@ def described(scores: Mapping[str, float], level: float = 0.95) -> str:
 def _stored_network(folder: Path, fields: Mapping[str, Any]) -> torch.nn.Module:
     if "network" not in fields:
         raise InputError(f"{folder} holds the weights of your own network, but not its code: use load(folder, module).")
-    return build(fields["network"], 0)
+    description = fields["network"]
+    if "members" in description:
+        return PointNetworks([Member(description, 0) for _ in range(description["members"])], description)
+    return build(description, 0)

@@ -1,7 +1,7 @@
 """Gaussian posteriors over weights, and the arithmetic of drawing from them."""
 
-from misspec.nn.weights._fused import batched_linear, is_eager, precise, scattered
-from misspec.nn.weights._noise import standard_normal
+from misspec.nn.weights._fused import batched_linear, drawn_outputs, fuses, is_eager, precise, scattered
+from misspec.nn.weights._noise import noise_for_gradient, standard_normal
 from misspec.nn.weights._posteriors import MatrixNormal, MeanField, Posterior, member, total_kl
 
 __all__ = [
@@ -9,8 +9,11 @@ __all__ = [
     "MeanField",
     "Posterior",
     "batched_linear",
+    "drawn_outputs",
+    "fuses",
     "is_eager",
     "member",
+    "noise_for_gradient",
     "precise",
     "scattered",
     "standard_normal",

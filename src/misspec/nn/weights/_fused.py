@@ -55,7 +55,14 @@ def local_outputs(
 
 def batched_linear(inputs: Tensor, weights: Tensor, biases: Tensor | None) -> Tensor:
     """``inputs`` (draws, rows, in) through ``weights`` (draws, out, in)."""
-    outputs: Tensor = (_BatchedLinear.apply if fuses(inputs) else _batched_linear)(inputs, weights, biases)
+    return torch.bmm(inputs, weights.mT) if biases is None else torch.baddbmm(biases, inputs, weights.mT)
+
+
+def drawn_outputs(
+    inputs: Tensor, means: Sequence[Tensor], log_stds: Sequence[Tensor], noise: Sequence[Tensor]
+) -> Tensor:
+    """`batched_linear` under a weight and a bias that are both `scattered`."""
+    outputs: Tensor = _Drawn.apply(inputs, *means, *log_stds, *noise)
     return outputs
 
 
@@ -77,8 +84,8 @@ def _local(
     return functional.linear(inputs, weight, bias) + deviation(variance) * noise
 
 
-def _batched_linear(inputs: Tensor, weights: Tensor, biases: Tensor | None) -> Tensor:
-    return torch.bmm(inputs, weights.mT) if biases is None else torch.baddbmm(biases, inputs, weights.mT)
+def _drawn(inputs: Tensor, *given: Tensor) -> Tensor:
+    return batched_linear(inputs, _scattered(*given[::2]), _scattered(*given[1::2]).unsqueeze(1))
 
 
 def _summed_kl(prior_stds: Sequence[Tensor], *tensors: Tensor) -> Tensor:
@@ -134,23 +141,27 @@ class _Local(torch.autograd.Function):
         )
 
 
-class _BatchedLinear(torch.autograd.Function):
-    """Autograd would give the weights' gradient transposed, which slows every pass over it."""
-
+class _Drawn(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, inputs: Tensor, weights: Tensor, biases: Tensor | None) -> Tensor:
-        ctx.save_for_backward(inputs, weights)
-        ctx.bias_shape = None if biases is None else biases.shape
-        return _batched_linear(inputs, weights, biases)
+    def forward(ctx: Any, *given: Tensor) -> Tensor:
+        inputs, weight, bias, log_std, bias_log_std, noise, bias_noise = given
+        std, bias_std = log_std.exp(), bias_log_std.exp()
+        weights = torch.addcmul(weight, std, noise)
+        ctx.save_for_backward(*given, weights, std, bias_std)
+        return batched_linear(inputs, weights, torch.addcmul(bias, bias_std, bias_noise).unsqueeze(1))
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        (inputs, weights), wanted = ctx.saved_tensors, ctx.needs_input_grad
-        return (
-            torch.bmm(grad, weights) if wanted[0] else None,
-            torch.bmm(grad.mT, inputs) if wanted[1] else None,
-            grad.sum_to_size(ctx.bias_shape) if wanted[2] else None,
-        )
+        *given, weights, std, bias_std = ctx.saved_tensors
+        if torch.is_grad_enabled():
+            return _by_autograd(_drawn, given, grad)
+        inputs, noise, bias_noise = given[0], *given[5:]
+        of_weights, of_biases = torch.bmm(grad.mT, inputs), grad.sum(1)
+        of_means = _over_draws(of_weights), of_biases.sum(0)
+        # One draw is its own sum, and must then be left as it is.
+        of_noise = of_weights.mul_(noise) if len(noise) > 1 else of_weights * noise
+        of_spreads = _over_draws(of_noise).mul_(std), (of_biases * bias_noise).sum(0).mul_(bias_std)
+        return torch.bmm(grad, weights) if ctx.needs_input_grad[0] else None, *of_means, *of_spreads, None, None
 
 
 class _SummedKL(torch.autograd.Function):
