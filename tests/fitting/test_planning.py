@@ -70,6 +70,15 @@ def test_what_a_plan_cannot_do_is_named(close):
         series.plan(models=["line", "ar"])
 
 
+def test_the_command_prints_the_plan(close, cli, tmp_path):
+    close.data.to_csv(tmp_path / "rows.csv", index=False)
+    models = ["--model", "line=a + b * x", "--model", "parabola=a + b * x + c * x^2", "--start", "a=0,b=1,c=0"]
+    command = ["plan", tmp_path / "rows.csv", "--y", "y", "--sigma", "0.1", *models]
+    assert cli(*command, "--range", "x=0:3", "--json").json["rows"] == close.plan({"x": (0, 3)}, rng=0).rows
+    assert "Measure" in cli(*command, "--range", "x=0,1,2").out
+    assert "COLUMN=LOW:HIGH" in cli(*command, "--range", "x").err
+
+
 def mixture_losses(n):
     rng = np.random.default_rng(0)
     y = rng.normal(np.where(rng.random(n) < 0.3, -1, 1))

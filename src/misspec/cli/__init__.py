@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import typer
 
 from misspec._errors import InputError, MissingExtraError, MisspecWarning, WorkersError
-from misspec.cli import calibrate, check, compare, demo, evaluate, models, predict, study, train
+from misspec.cli import calibrate, check, compare, demo, evaluate, models, plan, predict, study, train
 from misspec.cli._common import note
 
 app = typer.Typer(
@@ -19,7 +19,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     callback=lambda: None,
 )
-for _module in (demo, compare, check, models, calibrate, train, predict, evaluate, study):
+for _module in (demo, compare, check, plan, models, calibrate, train, predict, evaluate, study):
     # A summary that is given is wrapped, where one that is derived would be cut short.
     _summary = str(_module.command.__doc__).partition("\n")[0]
     app.command(_module.__name__.rpartition(".")[2], short_help=_summary)(_module.command)

@@ -1,6 +1,5 @@
 """``misspec check``"""
 
-import inspect
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -10,17 +9,13 @@ import typer
 
 from misspec._errors import InputError
 from misspec.cli import compare
+from misspec.cli._borrowed import as_fields, borrow_options, fits_of
 from misspec.cli._common import show, write_report
 from misspec.cli._problem import given
 
 if TYPE_CHECKING:
     from misspec.selection import Check
 
-# It takes the options of `misspec compare`, but for those that concern the verdict.
-_OF_THE_VERDICT = (
-    "simulated replicated replications c threshold process n_paths sensitivity criteria evidence experiments jobs "
-    "scheduler checkpoint improve folds split"
-)
 _OF_POSTERIORS = ("variable", "unit", "held_out")
 
 
@@ -63,14 +58,9 @@ def command(
         )
     else:
         _allow(options, "formulas", *options.keys() - set(_OF_POSTERIORS))
-        if sources[0].suffix.lower() != ".toml" and not options.keys() & {"model", "sets"}:
-            raise InputError(
-                f"{sources[0]}: a table needs --y, and --model NAME=FORMULA or --try SET. "
-                "A file of models must end in .toml."
-            )
         from misspec.curves.remedies import ranked
 
-        fits = compare.fitted(sources[0], _as_fields(options), seed)
+        fits = fits_of(sources[0], options, seed)
         checks = {name: fits.check(name, columns=columns, rng=seed) for name in only or ranked(fits)}
         doubts = fits.warnings
     results = [replace(result, model=name) for name, result in checks.items()]
@@ -82,32 +72,14 @@ def command(
     write_report(report, *results)
 
 
-_own = inspect.signature(command)
-command.__signature__ = _own.replace(  # type: ignore[attr-defined]
-    parameters=[
-        *list(_own.parameters.values())[:-1],
-        *(
-            each
-            for name, each in inspect.signature(compare.command).parameters.items()
-            if name not in ["sources", *_OF_THE_VERDICT.split()]
-        ),
-    ]
-)
+borrow_options(command, without="threshold folds split")
 
 
 def _allow(options: Mapping[str, Any], form: str, *names: str) -> None:
     if extra := [
-        f"--{name.replace('_', '-')}" for name in _as_fields({k: v for k, v in options.items() if k not in names})
+        f"--{name.replace('_', '-')}" for name in as_fields({k: v for k, v in options.items() if k not in names})
     ]:
         raise InputError(f"{', '.join(extra)} cannot be used with {form}. See misspec check --help.")
-
-
-def _as_fields(options: Mapping[str, Any]) -> dict[str, Any]:
-    fields = {{"sets": "try", "settings": "set"}.get(name, name): value for name, value in options.items()}
-    for name, read in (("columns", lambda text: text.split(",")), ("sheet", compare.name_or_position)):
-        if name in fields:
-            fields[name] = read(fields[name])
-    return fields
 
 
 def _posteriors(paths: list[Path], options: dict[str, Any], columns: list[str] | None, seed: int) -> dict[str, "Check"]:

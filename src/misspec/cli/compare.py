@@ -54,7 +54,7 @@ def command(
     settings: Annotated[
         Texts, typer.Option("--set", metavar="[MODEL.]SETTING=VALUE", help="Any setting of a models file.")
     ] = None,
-    noise: Annotated[Texts, _option("[MODEL=]NAME", "gaussian (default), student-t, poisson or log-normal.")] = None,
+    noise: Annotated[Texts, _option("[MODEL=]NAME", "gaussian (default), poisson, gamma, weibull and more.")] = None,
     sigma: Annotated[Texts, _option("[MODEL=]FORMULA", "The width of the noise; fitted if left out.")] = None,
     df: Annotated[Texts, _option("[MODEL=]NUMBER", "Degrees of freedom of student-t. [default: 4]")] = None,
     x: Annotated[

@@ -39,8 +39,8 @@ class Plan:
     even_rows
         The number that it would take with rows spread evenly over the ranges, or None.
     pairs
-        For each model taken as the ``truth`` and each ``rival``: the ``power`` of this plan, and the ``obstacle``
-        if no plan would do.
+        For each model taken as the ``truth`` and each ``rival``: the ``power`` of this plan, the ``rows`` in its
+        proportions that would do for that pair alone, and the ``obstacle`` if no plan would.
     notes
         What was assumed.
     """
@@ -77,11 +77,23 @@ class Plan:
             ]
             even = "no sensible number would do" if self.even_rows is None else f"it would take {self.even_rows:,}"
             lines.append(f"Spread evenly, {even}.")
-        sentences = []
-        for (truth, rival), chance, obstacle in self.pairs.itertuples():
+        sentences, one_by_one = [], self.pairs
+        if len(self.pairs) > 2:
+            best, needed = self.pairs.index[0][0], self.pairs["rows"].groupby(np.arange(len(self.pairs)) // 2).max()
+            others = pd.Series(needed.to_numpy(), self.pairs.index.get_level_values("rival")[::2]).sort_values()
+            if told := [f"{name} {rows:,.0f}" for name, rows in others.dropna().items()]:
+                sentences.append(
+                    f"Rows in these proportions that would tell {best} from each, with a chance of {self.power:.0%}: "
+                    f"{', '.join(told)}."
+                )
+            if close := others.index[others.isna()].tolist():
+                sentences.append(f"No sensible number would tell it from {', '.join(close)}.")
+            one_by_one = self.pairs[self.pairs["obstacle"].ne("") & needed.notna().to_numpy().repeat(2)]
+        for (truth, rival), chance, _, obstacle in one_by_one.itertuples():
             effect = obstacle or f"{rival} would then fall behind with a chance of {_percent(chance)}"
             sentences.append(f"If {truth} is right, {effect}.")
-        return printable("\n".join([*lines, *(textwrap.fill(text, 100) for text in [*sentences, *self.notes])]))
+        wrapped = (textwrap.fill(text, 100, break_on_hyphens=False) for text in [*sentences, *self.notes])
+        return printable("\n".join([*lines, *wrapped]))
 
     __repr__ = __str__
 
@@ -128,21 +140,21 @@ def plan(
             elif pair.power(most * even) < wanted:
                 obstacles[truth, rival] = f"{rival} follows it so closely that {most:,} rows spread evenly would not do"
         open_pairs = [pair for key, pair in pairs.items() if key not in obstacles]
-
-        def suffices(counts: Floats) -> bool:
-            return all(pair.power(counts) >= wanted for pair in open_pairs)
-
-        counts, even_rows = 0 * even, None
+        counts, even_rows, alone = 0 * even, None, {}
         if open_pairs:
-            even_rows = _fewest(lambda total: suffices(total * even), most)
+            even_rows = _fewest(lambda total: all(pair.power(total * even) >= wanted for pair in open_pairs), most)
             advance()
             shares = _shares(open_pairs, len(sites), wanted, even_rows or most)
-            total = _fewest(lambda total: suffices(_dealt(shares, total)), most)
-            counts = _dealt(shares, total or most)
+            alone = {key: _enough(pair, shares, wanted, most) for key, pair in pairs.items() if key not in obstacles}
+            counts = _dealt(shares, max(alone.values()))
         chances = [np.nan if key in obstacles else pair.power(counts) for key, pair in pairs.items()]
     table = sites[settable].assign(**{"new rows" if "rows" in settable else "rows": counts.astype(int)})[counts > 0]
     outcome = pd.DataFrame(
-        {"power": chances, "obstacle": [obstacles.get(key, "") for key in order]},
+        {
+            "power": chances,
+            "rows": [alone.get(key, np.nan) for key in order],
+            "obstacle": [obstacles.get(key, "") for key in order],
+        },
         pd.MultiIndex.from_arrays(np.reshape(order, (-1, 2)).T, names=["truth", "rival"]),
     )
     if open_pairs:
@@ -166,6 +178,10 @@ def _rows_at(fit: Estimate, sites: pd.DataFrame) -> Rows:
         for limit in fit.model.limits
     }
     return Rows({**rows.inputs, **limits}, rows.y)
+
+
+def _enough(pair: _Pair, shares: Floats, wanted: float, most: int) -> int:
+    return _fewest(lambda total: pair.power(_dealt(shares, total)) >= wanted, most) or most
 
 
 def _fewest(suffices: Callable[[int], bool], most: int) -> int | None:
