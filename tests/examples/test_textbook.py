@@ -13,9 +13,22 @@ TOLERANCES = {}
 # Models of the reference that a file does not state. boehm's is a set of values, and no fit.
 ABSENT = {"boehm": {"nominal"}}
 # Models that these data must tell from the best. Others may be contenders even where AIC is clear: see the manual.
-BEATEN = {}
+BEATEN = {
+    "biochemists": {"poisson", "zero_inflated_poisson_constant", "zero_inflated_poisson"},
+    "clotting": {"gamma_log", "log_normal_log"},
+    "epilepsy": {"poisson"},
+    "gbsg2": {"exponential", "weibull", "log_logistic", "log_normal_no_predictors", "weibull_no_predictors"},
+    "groundbeef": {"normal"},
+    "lakehuron": {"trend_independent", "trend_ar1"},
+    "menarche": {"cloglog"},
+    "orange": {"pooled", "random_half"},
+    "pantheon": {"einstein_de_sitter", "empty"},
+    "quine": {"poisson"},
+    "sleepstudy": {"pooled", "random_intercept"},
+    "theoph": {"pooled", "random_absorption", "random_clearance"},
+}
 # Our names for the reference's derived quantities.
-DERIVED = {"ED10": "EC10", "ED50": "EC50"}
+DERIVED = {"ED10": "EC10", "ED50": "EC50", "age_at_50_percent": "median_age", "return_level_100": "level_100"}
 
 
 @pytest.mark.filterwarnings("ignore::misspec.MisspecWarning")
@@ -26,6 +39,9 @@ def test_the_fits_and_the_standing_agree_with_the_reference(path, shared):
     fits = fit_file(path, data=folder / f"{name}.csv", rng=0)
     assert reference.keys() - fits.models.keys() == ABSENT.get(name, set())
     stated = {model: known for model, known in reference.items() if model in fits.models}
+    for model in [model for model in stated if fits.models[model].curve.x_sigma]:
+        # The reference's likelihood is that of x and y together, which no rival's can be set beside.
+        assert fits.models[model].parameters == pytest.approx(stated.pop(model)["parameters"], abs=1e-5), model
     for model, known in stated.items():
         found = fits.models[model]
         assert found.converged, model
@@ -33,7 +49,8 @@ def test_the_fits_and_the_standing_agree_with_the_reference(path, shared):
         assert found.log_likelihood == pytest.approx(known["log_likelihood"], abs=TOLERANCES.get(name, 0.01)), model
         for quantity, value in known.get("derived", {}).items():
             if (own := DERIVED.get(quantity, quantity)) in found.curve.derived:
-                assert found.derived[own]["value"] == pytest.approx(value["value"], abs=0.05 * value["error"]), quantity
+                error = value.get("error", 0.01 * value["value"])
+                assert found.derived[own]["value"] == pytest.approx(value["value"], abs=0.05 * error), quantity
 
     if len(stated) > 1:
         aic = {model: 2 * (known["k"] - known["log_likelihood"]) for model, known in stated.items()}
