@@ -52,16 +52,21 @@ def test_shared_data_are_opened_once_by_each_worker_and_all_workers_are_used(tmp
             return opened, ()
 
     def work(data, padding, task):
-        time.sleep(0.3 if task < 3 else 0)
         return distributed.get_worker().name
 
-    with local_cluster(3) as local, distributed.Client(local), joblib.parallel_config(backend="dask"):
-        workers = list(jobs(partial(work, Data(), bytes(20_000_000)), range(60)))
+    # A job that an idle worker takes from another brings that one's copy along.
+    settings = dask.config.set({"distributed.scheduler.work-stealing": False})
+    with settings, local_cluster(3) as local, distributed.Client(local) as client:
+        workers = []
+        with joblib.parallel_config(backend="dask"):
+            for worker in jobs(partial(work, Data(), bytes(2_000_000)), range(30)):
+                workers.append(worker)
+                client.amm.run_once()
     assert len(set(workers[:3])) == len(list(tmp_path.iterdir())) == 3
 
 
 def test_a_scheduler_that_does_not_answer_is_named(monkeypatch):
-    monkeypatch.setattr(_dask, "_SCHEDULER_SECONDS", 0.3)
+    monkeypatch.setattr(_dask, "_CONNECT_SECONDS", 0.3)
     with socket.socket() as unanswered:
         unanswered.bind(("127.0.0.1", 0))
         address = f"tcp://127.0.0.1:{unanswered.getsockname()[1]}"

@@ -7,6 +7,7 @@ import threading
 import time
 import uuid
 import warnings
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
@@ -18,8 +19,8 @@ import distributed
 
 from misspec._errors import InputError, WorkersError
 
-# How long the scheduler may stay silent, and the cluster without a worker that can work.
-_SCHEDULER_SECONDS, _WORKER_SECONDS = 10.0, 30.0
+# How long it may take to connect, a busy scheduler to answer, and the cluster to have a worker that can work.
+_CONNECT_SECONDS, _SCHEDULER_SECONDS, _WORKER_SECONDS = 10.0, 45.0, 30.0
 _POLL_SECONDS = 1.0
 # Batches grow to this length, so that the scheduler's cost for each stays small beside the work.
 _BATCH_SECONDS = 0.2
@@ -30,7 +31,7 @@ def connected(address: str) -> Iterator[distributed.Client]:
     """A client for a command. It logs nothing, since a fault ends the command with a message of its own."""
     with _unlogged():
         try:
-            client = distributed.Client(address, timeout=_SCHEDULER_SECONDS)
+            client = distributed.Client(address, timeout=_CONNECT_SECONDS)
         except (OSError, ValueError) as error:
             raise InputError(f"No Dask scheduler answers at {address}: {error}") from None
         try:
@@ -58,20 +59,25 @@ def run_on(
     """Yield ``work(task)`` for each task. ``work``, with the data that it holds, travels to each worker once."""
     cluster, waiting = _Cluster(client), iter(tasks)
     run, finished = uuid.uuid4().hex, queue.SimpleQueue[distributed.Future]()
-    running: dict[distributed.Future, int] = {}
+    running: dict[distributed.Future, tuple[int, str | None]] = {}
     early: dict[int, list[Any]] = {}
     submitted, due, size = 0, 0, 1
     # Not scattered: the scheduler keeps what is submitted, so it outlives the workers that hold it.
     parcel = cluster.submit(_Parcel, cloudpickle.dumps(work), key=f"misspec-work-{run}")
+    # Each worker keeps a copy under a key of its own, since Dask drops a key's spare replicas whenever they lie idle.
+    copies: dict[str | None, distributed.Future] = {None: parcel}
+    queued = Counter[str | None]()
     try:
         while True:
-            # Left to itself, Dask would queue the first jobs on the one worker that has the parcel.
             threads = cluster.threads
-            while len(running) < 2 * max(len(threads), 1) and (batch := list(islice(waiting, size))):
-                where = [threads[submitted]] if submitted < len(threads) else None
+            while len(running) < 2 * sum(threads.values()) and (batch := list(islice(waiting, size))):
+                worker = min(threads, key=lambda name: queued[name] / threads[name])
+                if worker not in copies:
+                    copies[worker] = cluster.submit(_same, parcel, key=f"misspec-copy-{run}-{worker}", worker=worker)
                 key, jobs = (f"misspec-{run}", submitted), _Parcel(cloudpickle.dumps(batch))
-                future = cluster.submit(_run_batch, parcel, jobs, key=key, workers=where)
-                running[future], submitted = submitted, submitted + 1
+                future = cluster.submit(_run_batch, copies[worker], jobs, key=key, worker=worker)
+                running[future], submitted = (submitted, worker), submitted + 1
+                queued[worker] += 1
                 future.add_done_callback(finished.put)
             if not running:
                 return
@@ -82,14 +88,15 @@ def run_on(
                 continue
             outcomes, seconds = cluster.result(future)
             size = max(int(len(outcomes) * _BATCH_SECONDS / max(seconds, _BATCH_SECONDS / 2)), 1)
-            number = running.pop(future)
+            number, worker = running.pop(future)
+            queued[worker] -= 1
             early[number if ordered else due] = outcomes
             future.release()
             while due in early:
                 yield from early.pop(due)
                 due += 1
     finally:
-        for future in (*running, parcel):
+        for future in (*running, *copies.values()):
             future.release()
 
 
@@ -102,6 +109,9 @@ class _Parcel:
     def __reduce__(self) -> tuple[type, tuple[bytes]]:
         return _Parcel, (self._content,)
 
+    def __sizeof__(self) -> int:
+        return len(self._content)
+
     def open(self) -> Any:
         if not hasattr(self._opened, "value"):
             try:
@@ -111,6 +121,10 @@ class _Parcel:
                     f"A Dask worker cannot load its job: {error}. Install that on the workers."
                 ) from None
         return self._opened.value
+
+
+def _same(parcel: _Parcel) -> _Parcel:
+    return parcel
 
 
 def _run_batch(work: _Parcel, batch: _Parcel) -> tuple[list[Any], float]:
@@ -130,21 +144,20 @@ class _Cluster:
         self.watch()
 
     @property
-    def threads(self) -> list[str]:
-        """The address of each thread's worker, every worker's first thread first."""
-        numbered = ((thread, name) for name, worker in self._workers.items() for thread in range(worker["nthreads"]))
-        return [name for _, name in sorted(numbered)]
+    def threads(self) -> dict[str | None, int]:
+        """By the worker's address. Until there is one, jobs wait under None for whichever comes."""
+        return {name: worker["nthreads"] for name, worker in self._workers.items()} or {None: 1}
 
-    def submit(self, *call: Any, key: object, workers: list[str] | None = None) -> distributed.Future:
+    def submit(self, *call: Any, key: object, worker: str | None = None) -> distributed.Future:
         self._demand_scheduler()
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Sending large graph")
-            return self._client.submit(*call, key=key, workers=workers, allow_other_workers=bool(workers))
+            return self._client.submit(*call, key=key, workers=worker, allow_other_workers=bool(worker))
 
     def result(self, future: distributed.Future) -> Any:
         patience = 0.0
         while True:
-            patience += _SCHEDULER_SECONDS
+            patience += _CONNECT_SECONDS
             try:
                 return future.result(timeout=patience)
             except distributed.KilledWorker as error:

@@ -27,7 +27,7 @@ from misspec.data.tables import (
     open_table,
     stack_replicates,
 )
-from misspec.emd._process import checked_c
+from misspec.emd import checked_c
 from misspec.fitting import Variation, about, suggestion
 from misspec.laws import LAWS
 from misspec.selection.verdict import checked_threshold

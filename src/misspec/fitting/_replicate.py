@@ -185,7 +185,7 @@ class Replicator:
             varied = [model.at(rows.inputs, values) for rows, _ in self._tables[name]]
             moved = np.broadcast_to((varied[0]["mean"] - fitted["mean"]) / law.width(fitted), estimate.rows.y.shape)
             if all(law.possible(at).all() for at in varied) and np.linalg.norm(moved) <= 5 * expected:
-                return values
+                return np.asarray(values)
             step /= 2
         return estimate.values
 
