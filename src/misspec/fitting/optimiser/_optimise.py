@@ -11,7 +11,7 @@ from misspec.fitting.optimiser._inspection import Inspection
 from misspec.fitting.optimiser._likelihood import Likelihood
 from misspec.fitting.optimiser._problem import MARGIN, Mask, Optima, Problem, joined, some_start
 from misspec.fitting.optimiser._search import Search
-from misspec.fitting.optimiser._soundness import is_plain, is_sound
+from misspec.fitting.optimiser._soundness import is_linear_under_a_link, is_plain, is_sound
 from misspec.fitting.optimiser._ties import AS_GOOD, distinct_optima, remoteness, tidied
 
 _MAX_STEPS = 1_000
@@ -39,6 +39,11 @@ def optimise(problem: Problem, *, restarts: int, rng: np.random.Generator, warm:
         quick and seen and best.converged[0] and is_plain(cast(Likelihood, problem), best.values[0], seen)
     ):
         return diagnosed(problem, best, seen)
+    if quick and seen and is_linear_under_a_link(cast(Likelihood, problem), best.values[0], seen):
+        best = problem.descend(best.values, tolerance=1e-9, max_steps=_PARTIAL_STEPS)
+        if best.converged[0]:
+            return diagnosed(problem, best, inspected(problem, best))
+        seen = inspected(problem, best)
     given = not np.isnan(problem.start).any()
     if not restarts and given:
         return diagnosed(problem, best, seen, stalled=_has_stalled(problem, best, seen))

@@ -1,6 +1,7 @@
 """Whether a fit leaves room for a better optimum, so that an easy problem does not pay for the search."""
 
 import numpy as np
+from scipy import special
 
 from misspec._checks import Floats
 from misspec.fitting.optimiser._inspection import Inspection
@@ -9,6 +10,7 @@ from misspec.fitting.optimiser._problem import Mask
 
 # With fewer rows, residuals cannot show that a fit is sound.
 FEW_ROWS = 15
+_LINKS = (np.log, np.reciprocal, special.logit, special.ndtri, lambda chance: np.log(-np.log1p(-chance)))
 
 
 def is_plain(problem: Likelihood, values: Floats, seen: Inspection) -> bool:
@@ -41,6 +43,22 @@ def is_sound(problem: Likelihood, seen: Inspection) -> bool:
 def may_alias(problem: Likelihood, values: Floats, seen: Inspection) -> Mask:
     """The parameters that may have a better optimum however sound the fit looks, as frequencies on uneven times do."""
     return (seen.reach < 0.1 * np.abs(values)) & (not all(axis.regular for axis in problem.axes))
+
+
+def is_linear_under_a_link(problem: Likelihood, values: Floats, seen: Inspection) -> bool:
+    """Whether this is a generalised linear model, whose curve has no second optimum however badly it fits."""
+    loose = seen.idle | seen.jumps | ~np.isfinite(seen.root).all(axis=1)
+    # A chance of zero that the data do not need leaves its parameters loose, which says nothing against the curve.
+    if not problem.law.positive or (loose.any() and not {"zeros", "hurdle"} & {*problem.varying}):
+        return False
+    step = np.where(loose, 1 + np.abs(values), seen.root @ np.cos(np.arange(seen.root.shape[1]) + 0.5))
+    curves = problem.curve(np.clip(values + np.outer([-1, 0, 1], step), problem.lower, problem.upper))
+    for low, middle, high in (link(curves) for link in _LINKS):
+        # Chances near 0 or 1 have lost their digits.
+        kept = np.isfinite(low + middle + high) & (np.abs(curves - 1) > 1e-6).all(axis=0) & (curves > 1e-9).all(axis=0)
+        if kept.mean() > 0.5 and np.abs(low + high - 2 * middle)[kept].max() < 1e-7 * np.abs(high - low)[kept].max():
+            return True
+    return False
 
 
 def _is_pinned(seen: Inspection) -> bool:
