@@ -149,3 +149,13 @@ def test_the_search_keeps_within_the_bounds():
     assert_best(Curve(bounded, y="y", start={"a": 1, "period": 20, "phase": 0}, bounds=bounds), wave, data, (3, 4.7, 1))
     assert (np.min(seen, axis=0) >= [0.5, 3, -4]).all()
     assert (np.max(seen, axis=0) <= [9, 30, 4]).all()
+
+
+def test_a_period_between_wide_bounds_on_clustered_times():
+    rng = np.random.default_rng(1)
+    x = np.sort(rng.uniform(0, 7_000, 40)[:, None] + rng.uniform(0, 0.1, (40, 3)), axis=None)
+    data = noisy(wave, x, (3, 75.7, 1), 0.5)
+    data["error"] = rng.uniform(0.5, 0.50001, x.size)
+    formula, bounds = "a * sin(2 * pi * x / p + f)", {"p": (2, 3_000)}
+    curve = Curve(formula, y="y", sigma="error", start=["a", "p", "f"], bounds=bounds)
+    assert_best(curve, wave, data, (3, 75.7, 1))

@@ -74,7 +74,7 @@ def diagnosed(problem: Problem, found: Optima, seen: Inspection | None, *, stall
     reason = None
     if stalled:
         converged, reason = False, "It stopped where a parameter has no effect. Allow restarts, or start elsewhere."
-    elif (seen.lost or seen.idle.any() or not converged) and (axis := _remote_axis(problem)):
+    elif (seen.lost or _at_the_limit(values) or not converged) and (axis := _remote_axis(problem)):
         share = axis.span / axis.size
         # Each power of a remote input is weaker than the last by that share, so the next may be there but unseen.
         hidden = seen.weakest < 10 * share and seen.weakest * share < 10 * seen.lost

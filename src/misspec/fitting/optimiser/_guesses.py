@@ -52,10 +52,20 @@ def axes_of(columns: Mapping[str, Floats]) -> list[Axis]:
     return sorted(axes, key=lambda axis: -axis.values.size)
 
 
-def landmarks(axes: list[Axis]) -> Floats:
-    """A few values of very different kinds: pure numbers, and a place and a rate for the first inputs."""
+def landmarks(axes: list[Axis], lower: Floats, upper: Floats) -> Floats:
+    """A few points of very different kinds, within the bounds: pure numbers, and places and rates of the inputs."""
     kinds = [(*axis.places(np.array([0.31, 0.73])), _ODD / axis.size) for axis in axes[:3]]
-    return np.array([0.37, 1.9, *(value for kind in kinds for value in kind)])
+    marks = np.array([0.37, 1.9, *(value for kind in kinds for value in kind)])[:, None] * np.linspace(
+        1, 1.05, lower.size
+    )
+    share = (np.arange(marks.size).reshape(marks.shape) * _ODD * 0.66 + 0.3) % 1
+    beside = np.where(
+        np.isfinite(lower),
+        lower + (np.abs(lower) + np.abs(marks)) * share,
+        upper - (np.abs(upper) + np.abs(marks)) * share,
+    )
+    inside = np.where(np.isfinite(upper - lower), lower + (upper - lower) * share, beside)
+    return np.where((lower < marks) & (marks < upper), marks, inside)
 
 
 def coarse_grid(axes: list[Axis], near: Floats, lower: float, upper: float) -> Floats:

@@ -83,5 +83,11 @@ class Likelihood(Surface):
             began = time.thread_time()
             self.curve(np.tile(start, (8, 1)))
             if (time.thread_time() - began) / 8 < 2e-4 + 1e-6 * self.n_rows:
-                return find_linear(self.curve, start, (self.lower, self.upper), landmarks(self.axes), self.precision)
+                return find_linear(
+                    self.curve,
+                    start,
+                    (self.lower, self.upper),
+                    landmarks(self.axes, self.lower, self.upper),
+                    self.precision,
+                )
         return None

@@ -67,6 +67,7 @@ def _resolved(profile: Traverse, coarse: Samples, start: float, axes: list[Axis]
     budget = min(most, int(max([200, *(3 * max(axis.span / axis.gap, 2 * axis.values.size) for axis in axes)])))
     parts, onset, repeats = list[Samples](), None, False
     for run, has_edge in _runs(coarse, start):
+        run = run if has_edge else _from_the_slow_end(profile, coarse, sorted(run))
         spent, repeats = _follow(profile, coarse, run, budget if has_edge else most, parts)
         budget -= spent
         if repeats or budget < 0:
@@ -80,6 +81,14 @@ def _resolved(profile: Traverse, coarse: Samples, start: float, axes: list[Axis]
         if not (np.abs(reached / start - 1) < 0.01).any():
             parts.append(_refined(profile, profile(around), most // 2))
     return parts, onset
+
+
+def _from_the_slow_end(profile: Traverse, coarse: Samples, run: list[int]) -> list[int]:
+    """Where bounds cut off the calm, a tiny step into each end interval shows at which the shapes change less."""
+    ends = coarse.take(np.array([run[0], run[-1]]))
+    change = profile(ends.values + 1e-3 * np.diff(coarse.values)[[run[0], run[-1]]]).shapes - ends.shapes
+    left, right = np.vecdot(change, change)
+    return run if left <= right else run[::-1]
 
 
 def _is_phase(samples: Samples) -> bool:
@@ -121,7 +130,7 @@ def _runs(coarse: Samples, start: float) -> Iterator[tuple[list[int], bool]]:
     mirrored = [coarse.values[run[0]] * (start or 1.0) < 0 for run in runs]
     for number in np.lexsort((-np.maximum(calm[:-1], calm[1:]), mirrored)):
         run, (left, right) = runs[number], calm[number : number + 2]
-        from_left, from_right = left >= min(_CALM, max(right, 1)), right >= min(_CALM, max(left, 1))
+        from_left, from_right = left >= _CALM, right >= _CALM
         depth = np.minimum(run - run[0] + run.size * (not from_left), run[-1] - run + run.size * (not from_right))
         yield run[np.argsort(depth, kind="stable")].tolist(), bool(from_left or from_right)
 

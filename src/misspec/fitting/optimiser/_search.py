@@ -135,11 +135,11 @@ class Search:
     def _terms(self) -> Mask:
         """For the offset and each linear parameter's column, the nonlinear parameters that shape it: (1 + L, k)."""
         problem, linear, k = self.problem, self.model.linear, self.start.size
-        marks = landmarks(problem.axes)
+        marks = landmarks(problem.axes, problem.lower, problem.upper)
         terms = np.zeros((1 + int(linear.sum()), k), dtype=bool)
-        for setting in np.vstack([self.start, marks[:5, None] * np.linspace(1, 1.05, k)]):
-            moved = [np.where(np.eye(k, dtype=bool)[~linear], mark, setting) for mark in marks[1:4]]
-            offset, columns = self.model.terms(np.clip(np.vstack([setting, *moved]), problem.lower, problem.upper))
+        for setting in np.vstack([self.start, marks[0], marks[3::3], marks[4::3]]):
+            moved = [np.where(np.eye(k, dtype=bool)[~linear], mark, setting) for mark in (marks[1], *marks[2::3])]
+            offset, columns = self.model.terms(np.vstack([setting, *moved]))
             parts = np.concatenate([offset[:, None], columns], axis=1)
             changed = np.abs(parts[1:] - parts[0]) > 1e-10 * (np.abs(offset[1:]) + np.abs(offset[0]))[:, None]
             changed |= np.isfinite(parts[1:]) != np.isfinite(parts[0])

@@ -113,10 +113,10 @@ def find_linear(curve: Shape, start: Floats, bounds: tuple[Floats, Floats], mark
     peak may have left the data, or a breakpoint lie beyond them.
     """
     k, (lower, upper) = start.size, bounds
-    settings = np.clip(np.vstack([start, marks[[0, -2, -1], None] * np.linspace(1, 1.05, k)]), lower, upper)
+    settings = np.vstack([start, marks[0], marks[3::3], marks[4::3]])
     base = np.clip(0.0, lower, upper)
     step = inward(base, lower, upper)
-    ladder = np.clip(np.vstack([base, base + 0.6 * step, base + step, marks[:, None] + 0 * base, start]), lower, upper)
+    ladder = np.clip(np.vstack([base, base + 0.6 * step, base + step, marks, start]), lower, upper)
     ladder = np.sort(ladder, axis=0).T
     alone = np.zeros(k, dtype=bool)
     for part in np.array_split(np.arange(k), -(-k // 8)):
