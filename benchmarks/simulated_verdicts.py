@@ -37,11 +37,11 @@ def bend_for(n: int, chance: float) -> float:
     return optimize.brentq(lambda size: stats.ncf.sf(cut, 1, n - 3, size**2) - chance, 0.1, 20)
 
 
-def line_or_parabola(n: int, bend: float, trials: int, rng: np.random.Generator) -> np.ndarray:
+def line_or_parabola(n: int, bend: float, trials: int) -> np.ndarray:
     """The shares of trials in which the line is out, the F test is significant, and the parabola is out."""
     x = np.linspace(-1, 1, n)
     square = (x**2 - np.mean(x**2)) / np.std(x**2) / np.sqrt(n)
-    found = []
+    found, rng = [], np.random.default_rng(0)
     for _ in range(trials):
         fits = curves.fit(POLYNOMIALS, {"x": x, "y": x + bend * square + rng.normal(size=n)}, restarts=0, rng=rng)
         left = fits.compare(n_paths=256, rng=rng).contenders
@@ -69,7 +69,7 @@ def power(trials: int) -> None:
             ("a bend of one standard error", 1.0, {}),
             ("no bend", 0.0, {"at_most": 5}),
         ):
-            line, by_f_test, parabola = line_or_parabola(n, bend, trials, rng)
+            line, by_f_test, parabola = line_or_parabola(n, bend, trials)
             figure(f"A line on {n} rows with {what}", line, "%", **target)
             figure("  by the F test", by_f_test, "%")
             figure("  the parabola", parabola, "%")

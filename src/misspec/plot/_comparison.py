@@ -33,7 +33,7 @@ def standing(result: Comparison) -> Figure:
     """How far each model trails the best, in total nats, with two standard errors; and in each replication, if any."""
     of_type(result, "result", Comparison)
     table, n = result.table, result.n_observations
-    figure, grid = new_figure(size=(7.0, min(1.5 + 0.45 * len(table), 16)))
+    figure, grid = new_figure(size=(7.0, min(1.5 + 0.28 * len(table), 16)))
     axes = grid[0, 0]
     lags, errors = table["difference"] * n, table["difference_se"] * 2 * n
     repeats = None if result.replications is None else result.replications.difference * n
@@ -44,9 +44,11 @@ def standing(result: Comparison) -> Figure:
         axes.errorbar(lags[name], row, xerr=errors[name], **style)
     axes.axvline(0, color=GREY, linewidth=0.8, zorder=0)
     title = "Nats behind the best model, in total, ± 2 standard errors"
-    nearest = max(lags[lags > 0].min(), 1.0)
+    nearest = max(lags[lags > 0].min(), 3.0)
     if lags.max() > _LINEAR_RANGE * nearest:
         axes.set_xscale("symlog", linthresh=10.0 ** math.ceil(math.log10(nearest)))
+        axes.set_xlim(left=min((lags - errors).min(), 0 if repeats is None else repeats.min(axis=None)) - nearest / 2)
+        axes.xaxis.set_major_formatter("{x:,g}")
         title += "\n(linear near 0, then logarithmic)"
     if repeats is not None:
         title += "\nGrey ticks: the same for each replication, scaled to all rows"

@@ -3,7 +3,7 @@
 import pandas as pd
 
 from misspec.plot._checks import check, finding
-from misspec.report._page import Page, Picture, Section
+from misspec.report._page import Page, Picture, Section, Stage
 from misspec.selection import Check, listed
 
 _MOST_PICTURES = 4
@@ -33,4 +33,4 @@ def section(result: Check) -> Section:
         f"The check finds fault with a true model in at most 5% of data sets.{examined} {result.unseen}",
         *result.notes,
     ]
-    return Section(f"What is wrong with {subject}" if causes else f"The check of {subject}", blocks)
+    return Section(f"What is wrong with {subject}" if causes else f"The check of {subject}", blocks, Stage.FAULTS)

@@ -3,7 +3,8 @@
 import pandas as pd
 
 from misspec.plot._comparison import draw_sensitivity, probabilities, quantiles, risks, standing
-from misspec.report._page import Page, Picture, Section
+from misspec.report._page import Block, Bullets, Page, Picture, Section, Stage
+from misspec.selection import listed
 from misspec.selection.verdict import Comparison, Sensitivity, Summary, describe_ranges, percent, scan
 
 _RISK_COLUMNS = {
@@ -13,45 +14,56 @@ _RISK_COLUMNS = {
     "risk_high": "97.5%",
     "discrepancy": "discrepancy",
 }
-_MOST_COLUMNS = 10
+_MOST_COLUMNS, _MOST_REASONS = 5, 6
 
 
 def page(result: Comparison) -> Page:
     words = Summary(result)
-    sections = [
-        Section(
-            "Which is better on these data?",
-            [
-                Picture(
-                    standing(result), "The standing comes from a test over all models together, not from the bars."
-                ),
-                words.table,
-                *words.legend,
-                words.settings,
-            ],
-        )
-    ]
+    caption = "The standing comes from a test over all models together, not from the bars."
+    first, rest = words.reasons[:_MOST_REASONS], words.reasons[_MOST_REASONS:]
+    blocks: list[Block] = [Picture(standing(result), caption), Bullets(first), words.table, *words.legend]
+    sections = [Section("Which is better on these data?", blocks, Stage.STANDING)]
     if result.table["risk"].count() > 1:
         sections.append(_forecast(result, words))
+    if rest:
+        sections.append(Section(f"The reasons for the other {len(rest)} models", [Bullets(rest)], Stage.DETAILS))
     if len(result.risks) > 1:
-        sensitivity = scan(result._evidence, list(result.reasons), None)
-        sections += _criterion(result, sensitivity)
-    return Page("Comparison of models", words.headline, [*words.advice, *words.reasons], result.warnings, sections)
+        sections += _criterion(result, scan(result._evidence, list(result.reasons), None))
+    return Page("Comparison of models", words.headline, [_answer(result), *words.advice], result.warnings, sections)
+
+
+def _answer(result: Comparison) -> str:
+    best, others = result.best, result.contenders[1:]
+    rivals = result.forecast.loc[best].drop(best).dropna()
+    if rivals.empty:
+        return f"Only {best} could be judged."
+    if others:
+        return f"The lowest loss is that of {best}, but these data cannot tell it from {listed(others, most=4)}."
+    return (
+        f"Of these models, use {best}: it predicts clearly best, and its chance of beating its closest rival, "
+        f"{rivals.idxmin()}, in a repeat of the experiment is {percent(rivals.min())}."
+    )
 
 
 def _forecast(result: Comparison, words: Summary) -> Section:
     names = list(result.table["risk"].dropna().index)
-    chances = result.forecast.loc[names, names[:_MOST_COLUMNS]].map(percent)
+    chances = result.forecast.loc[names[:_MOST_COLUMNS], names[:_MOST_COLUMNS]].map(percent)
     for name in chances.columns:
         chances.loc[name, name] = "–"
-    blocks = [
+    blocks: list[Block] = [
         "The chance that the row's model has a lower mean loss than the column's in a new experiment of this size. It "
         "allows for how much leads vary between real repeats of an experiment, which is more than sampling error.",
         chances,
     ]
+    if len(names) > _MOST_COLUMNS:
+        blocks.append(f"These are the best {_MOST_COLUMNS}. The table above sets every model against the best.")
     if result.replications is not None:
-        blocks += [*words.replication_lines, "Nats behind the winner of each replication:", words.replication_table]
-    return Section("Would it win again?", blocks)
+        blocks += [
+            Bullets(words.replication_lines),
+            "Nats behind the winner of each replication:",
+            words.replication_table,
+        ]
+    return Section("Would it win again?", blocks, Stage.STANDING)
 
 
 def _criterion(result: Comparison, sensitivity: Sensitivity) -> list[Section]:
@@ -72,6 +84,7 @@ def _criterion(result: Comparison, sensitivity: Sensitivity) -> list[Section]:
                     f"Monte Carlo standard errors are at most {result.probability_error.max(axis=None):.1g}.",
                 ),
             ],
+            Stage.DETAILS,
         ),
         Section(
             "Does the verdict depend on c?",
@@ -84,6 +97,7 @@ def _criterion(result: Comparison, sensitivity: Sensitivity) -> list[Section]:
                     draw_sensitivity(result, sensitivity), "Only models that trail by more than sampling error appear."
                 ),
             ],
+            Stage.DETAILS,
         ),
         Section(
             "How well each model predicts its own losses",
@@ -94,5 +108,6 @@ def _criterion(result: Comparison, sensitivity: Sensitivity) -> list[Section]:
                     "discrepancy. The area under each grey path is one draw of the risk.",
                 )
             ],
+            Stage.DETAILS,
         ),
     ]

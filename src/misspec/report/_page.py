@@ -1,11 +1,12 @@
 """One self-contained HTML page: a conclusion, then sections of text, tables and pictures."""
 
 import base64
+import enum
 import io
 import numbers
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import jinja2
 import pandas as pd
@@ -22,11 +23,45 @@ class Picture:
 
 
 @dataclass(frozen=True)
+class Verbatim:
+    """Text to copy, with its line breaks. ``code`` keeps its columns too."""
+
+    text: str
+    code: bool = False
+
+
+@dataclass(frozen=True)
+class Bullets:
+    items: Sequence[str]
+
+
+Block = str | pd.DataFrame | Picture | Verbatim | Bullets
+
+
+class Stage(enum.IntEnum):
+    """Where a section belongs in the story of a comparison. The details are folded."""
+
+    DATA = enum.auto()
+    STANDING = enum.auto()
+    FAULTS = enum.auto()
+    PARAMETERS = enum.auto()
+    NEXT = enum.auto()
+    OTHER = enum.auto()
+    METHODS = enum.auto()
+    DETAILS = enum.auto()
+
+
+@dataclass(frozen=True)
 class Section:
     """Blocks under a heading. Text is a paragraph, and a table shows its index. Everything is escaped."""
 
     heading: str
-    blocks: Sequence[str | pd.DataFrame | Picture]
+    blocks: Sequence[Block]
+    stage: Stage = Stage.OTHER
+
+    @property
+    def folded(self) -> bool:
+        return self.stage is Stage.DETAILS
 
 
 @dataclass(frozen=True)
@@ -40,6 +75,12 @@ class Page:
     sections: Sequence[Section] = ()
 
 
+def joined(pages: Sequence[Page]) -> Page:
+    """The first page, with the warnings and sections of them all."""
+    doubts = dict.fromkeys(warning for page in pages for warning in page.warnings)
+    return replace(pages[0], warnings=list(doubts), sections=[section for page in pages for section in page.sections])
+
+
 def render(page: Page) -> str:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("misspec.report", "."),
@@ -49,7 +90,7 @@ def render(page: Page) -> str:
         lstrip_blocks=True,
     )
     environment.filters.update(cell=_cell, image=_image, long_columns=_long_columns)
-    environment.tests.update(picture=lambda block: isinstance(block, Picture))
+    environment.tests.update(a=lambda block, kind: type(block).__name__ == kind)
     return environment.get_template("page.html").render(page=page)
 
 

@@ -4,7 +4,7 @@ from misspec.selection.verdict._compare import compare
 from misspec.selection.verdict._confidence import lags
 from misspec.selection.verdict._forecast import pooled, strength
 from misspec.selection.verdict._printing import TITLES, Summary
-from misspec.selection.verdict._reasons import percent
+from misspec.selection.verdict._reasons import percent, rounded
 from misspec.selection.verdict._result import Comparison
 from misspec.selection.verdict._rule import checked_c_values, checked_threshold, draw_risks, paired_tests
 from misspec.selection.verdict._scoring import score
@@ -28,6 +28,7 @@ __all__ = [
     "paired_tests",
     "percent",
     "pooled",
+    "rounded",
     "scan",
     "score",
     "sign_flip_p",

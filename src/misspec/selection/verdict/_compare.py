@@ -144,6 +144,7 @@ def compare(
         forecast=matrix(case.forecast),
         replications=by_replication(scored, tests),
         _evidence=Evidence(names, grids, unjudged, tests, threshold, c, probability, entropy),
+        _n_experiments=fitted.n_experiments,
         _notes=(*fitted.notes, *unsure),
     )
 

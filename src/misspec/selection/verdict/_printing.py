@@ -65,10 +65,10 @@ class Summary:
         ).max()
         columns = {
             "standing": table["standing"].map(TITLES),
-            "parameters": table["n_parameters"].map("{:g}".format, na_action="ignore"),
-            "mean loss": table["risk"].map("{:.5g}".format, na_action="ignore"),
             "nats behind": pd.Series(totals, table.index).where(scored),
             "best wins again": result.forecast.loc[result.best].where(scored).map(percent, na_action="ignore"),
+            "parameters": table["n_parameters"].map("{:g}".format, na_action="ignore"),
+            "mean loss": table["risk"].map("{:.5g}".format, na_action="ignore"),
             "criterion": criterion.map("{:.3f}".format, na_action="ignore"),
         }
         return pd.DataFrame(columns).dropna(axis=1, how="all").fillna("–")

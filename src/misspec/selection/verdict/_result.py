@@ -68,6 +68,7 @@ class Comparison:
     replications: Replications | None
     _evidence: Evidence = field(kw_only=True)
     _notes: tuple[str, ...] = field(kw_only=True)
+    _n_experiments: int = field(kw_only=True)
 
     def sensitivity(self, c: Iterable[float] | None = None) -> Sensitivity:
         """Redo the rejections at other values of c: by default, the powers of 2 from 1/256 to 256."""
