@@ -28,6 +28,7 @@ METHODS = {
     "arch's model confidence set, 95%": "mcs",
     "probability; rejected": "emd",
     "forecast; behind or rejected": "forecast",
+    "forecast; above 90%": "sure",
 }
 
 
@@ -54,7 +55,8 @@ def statements(experiment: Experiment) -> dict[tuple[str, str], dict[str, float]
         row |= {"t": stats.t.cdf(test.statistic, test.df), "t decides": np.sign(test.statistic) * (test.pvalue < 0.05)}
         row |= {"emd": verdict.probability.loc[a, b], "forecast": verdict.forecast.loc[a, b]}
         for method, inside in chosen.items():
-            row[f"{method} decides"] = ((a in inside) - (b in inside)) * (method == "mcs" or {a, b} <= judged)
+            side = ((a in inside) - (b in inside)) * (method == "mcs" or {a, b} <= judged)
+            row[f"{method} decides"] = side * (side == np.sign(statistic))
         if experiment.fits:
             likelihood, k, n = np.array([experiment.fits[a], experiment.fits[b]]).T
             for method, penalty in (("aic", 2 * k * n / (n - k - 1)), ("bic", k * np.log(n))):
@@ -106,6 +108,9 @@ def real(cache: Path | None) -> None:
     pairs["forecast"] = np.concatenate(
         [alone(rows, widths[study]) for study, rows in pairs.groupby("study", sort=False)]
     )
+
+    pairs["sure"] = pairs["forecast"]
+    pairs["sure decides"] = np.select([pairs["sure"] > 0.9, pairs["sure"] < 0.1], [1, -1])
 
     n_experiments = sum(map(len, studies.values()))
     print(f"{len(studies)} studies, {n_experiments} experiments, {len(pairs):,} pairs of models")
@@ -159,9 +164,7 @@ def reliability(pairs: pd.DataFrame) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", nargs="?", choices=["real", "simulated"])
-    parser.add_argument(
-        "--trials", type=int, default=200, help="For each fitted problem; five times as many for losses."
-    )
+    parser.add_argument("--trials", type=int, default=200, help="For each power; error rates get more.")
     parser.add_argument("--cache", type=Path, help="Keep the fits of the real experiments here between runs.")
     arguments = parser.parse_args()
     warnings.simplefilter("ignore", misspec.MisspecWarning)

@@ -53,7 +53,7 @@ def line_or_parabola(n: int, bend: float, trials: int) -> np.ndarray:
 
 
 def power(trials: int) -> None:
-    print(f"Marked behind or rejected, in {trials} trials")
+    print(f"Marked behind or rejected, in {trials} trials, or {2 * trials} with no bend")
     rng, marked = np.random.default_rng(0), []
     for _ in range(trials):
         training, test = rng.gamma(2, size=(2, 1000))
@@ -69,7 +69,7 @@ def power(trials: int) -> None:
             ("a bend of one standard error", 1.0, {}),
             ("no bend", 0.0, {"at_most": 5}),
         ):
-            line, by_f_test, parabola = line_or_parabola(n, bend, trials)
+            line, by_f_test, parabola = line_or_parabola(n, bend, trials if bend else 2 * trials)
             figure(f"A line on {n} rows with {what}", line, "%", **target)
             figure("  by the F test", by_f_test, "%")
             figure("  the parabola", parabola, "%")

@@ -55,6 +55,7 @@ def test_one_model_has_a_story_without_a_verdict(tmp_path):
     text = written(tmp_path, fit({"flat": MODELS["flat"]}, TABLE, rng=0))
     assert headings(text) == [
         "Fits",
+        "The distribution",
         "What is wrong with flat",
         "Parameters",
         "Methods, to paste into a paper",

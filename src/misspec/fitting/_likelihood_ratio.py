@@ -21,7 +21,7 @@ from misspec.selection import child_seed
 from misspec.selection.verdict import Ratio
 
 # Simulations stop after the first of these totals at which the answer is plain.
-_SIMULATIONS = (24, 99, 399)
+_SIMULATIONS = (39, 119, 399)
 # With more rows the F law is near enough, and it must do for costly models and beyond this much work, counted as data
 # sets times rows times parameters. A few simulations then only tell whether the rival contains the model.
 _FEW_ROWS, _MOST_WORK, _PROBES = 100, 100_000, 3

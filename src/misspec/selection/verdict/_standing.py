@@ -12,8 +12,8 @@ from misspec.selection.verdict._rule import PairedTests
 from misspec.selection.verdict._scoring import Scored
 from misspec.selection.verdict._signflip import sign_flip_p
 
-# The likelihood ratio gets this share of the level. The rest covers the few errors that the signs add to its own.
-_RATIO_SHARE = 0.9
+# The likelihood ratio gets this share of the level. The rest covers the errors that the signs add to its own.
+_RATIO_SHARE = 0.7
 
 
 @dataclass(frozen=True)
