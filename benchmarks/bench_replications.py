@@ -14,7 +14,7 @@ from harness import figure
 from matplotlib.figure import Figure
 from replications import FOLDER, Experiment, run_studies
 from scipy import optimize, special, stats
-from simulated_verdicts import error_rates, power
+from simulated_verdicts import cost, error_rates, power
 
 import misspec
 from misspec.selection.verdict import pooled, sign_flip_p, strength
@@ -175,3 +175,4 @@ if __name__ == "__main__":
     if arguments.part != "real":
         power(arguments.trials)
         error_rates(5 * arguments.trials)
+        cost()

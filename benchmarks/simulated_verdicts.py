@@ -1,12 +1,13 @@
 """How often the standing finds a worse model, and how often it wrongs a best one, where the truth is known."""
 
 import numpy as np
-from harness import figure
+from harness import figure, seconds
 from scipy import optimize, stats
 
 import misspec
 from misspec import curves
 from misspec.selection.verdict import lags, paired_tests, score
+from misspec.selection.verdict._forecast import forecast
 
 POLYNOMIALS = {
     "line": curves.Curve("a + b*x", y="y", start={"a": 0, "b": 1}),
@@ -91,3 +92,17 @@ def error_rates(trials: int) -> None:
         figure(name, ours, "%", at_most=5)
         if len(losses) == 2:
             figure("  by the paired t test", theirs, "%")
+
+
+def cost() -> None:
+    print("Time of a compare, over that of the same without the standing and the forecast")
+    rng = np.random.default_rng(0)
+    for n_models, n in ((2, 100), (10, 4000), (4, 100_000)):
+        y, own = rng.normal(size=n), rng.normal(size=4096) ** 2 / 2
+        means = np.arange(n_models) * 3 / np.sqrt(n)
+        models = {str(i): misspec.Losses((y - mean) ** 2 / 2, own) for i, mean in enumerate(means)}
+        scored = score(models, None, None, "cell-mean", 0)
+        tests = paired_tests(scored)
+        whole = seconds(lambda models=models: misspec.compare(models, rng=0), repeats=3)
+        added = seconds(lambda given=(scored, tests): (lags(*given, 0.05), forecast(*given)), repeats=3)
+        figure(f"{n_models} models, {n:,} rows", whole / (whole - added), at_most=2)

@@ -27,13 +27,14 @@ def headings(text):
 
 def test_the_story_runs_from_the_data_to_the_methods_and_folds_the_rest(tmp_path):
     fits = fit(MODELS, TABLE, folds=5, restarts=0, rng=0)
-    text = written(tmp_path, fits.compare(n_paths=256, rng=0), fits)
+    verdict = fits.compare(n_paths=256, rng=0)
+    text = written(tmp_path, verdict, fits)
     shown, folded = text.split('<details class="section">', 1)
     assert headings(shown) == [
         "Fits",
         "Which is better on these data?",
         "Would it win again?",
-        "The check of <line>",
+        f"The check of {verdict.best}",
         "Parameters",
         "What to measure next",
         "Methods, to paste into a paper",
