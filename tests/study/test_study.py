@@ -8,11 +8,12 @@ import time
 import warnings
 from pathlib import Path
 
+import joblib
 import pandas as pd
 import pytest
 import torch
 
-from misspec import InputError, MisspecWarning, nn, report, study
+from misspec import InputError, MisspecWarning, data, nn, report, study
 from misspec.study._plan import read_plan
 
 FIXTURE = Path(__file__).parents[1] / "fixtures" / "study-v1"
@@ -232,3 +233,18 @@ def test_a_study_stored_in_format_1_opens(tmp_path):
     newer.write_text(json.dumps(json.loads(newer.read_text()) | {"format_version": 2}))
     with pytest.raises(InputError, match="Upgrade"):
         study.load(newer.parent)
+
+
+def test_blocks_of_a_split_in_a_nameless_file_can_be_sent_to_workers(stripes, monkeypatch):
+    from misspec.study import _features
+
+    def sent(_, blocks, **__):
+        yield from joblib.Parallel(2)(joblib.delayed(len)(block) for block in blocks)
+        done.append(True)
+
+    done = []
+    monkeypatch.setattr("misspec.data.datasets._disk.MAX_MEMORY_BYTES", 0)
+    monkeypatch.setattr(_features, "run_jobs", sent)
+    assert data.load(stripes).train.inputs.filename is None
+    _features.compute_features({"source": stripes}, "unused", 1, 2)
+    assert done

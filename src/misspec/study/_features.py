@@ -19,7 +19,8 @@ def compute_features(source: Mapping[str, Any], backbone: str, threads: int, n_j
     """One job for each block of the cache. Left to the runs, all workers would compute the same blocks side by side."""
     dataset = data.load(**source)
     splits = [split.inputs for split in (dataset.train, dataset.validation, dataset.test)]
-    blocks = (block for images in splits for _, block in chunks(images, _BLOCK))
+    # Copies, since joblib sends a view of a mapped file by its name, and a large split's file has none.
+    blocks = (np.array(block) for images in splits for _, block in chunks(images, _BLOCK))
     total = sum(math.ceil(len(images) / _BLOCK) for images in splits)
     work = partial(_store, backbone, threads)
     for _ in run_jobs(work, blocks, n_jobs=n_jobs, description="Image features", total=total):

@@ -48,7 +48,7 @@ def output_chunks(
                 args, kwargs, targets = chunk.for_model(model)
                 with exclusive(model.network), evaluating(model):
                     plan = model._plan(args, kwargs)
-                    suit(plan.work * samples * len(chunk))
+                    suit(plan.work * samples * len(chunk) / 3)  # with no backward pass, a third of a step's
                     outputs = _checked(mixture(plan, args, kwargs), len(chunk), batches.what, done)
                 start, done = start + len(chunk), done + len(chunk)
                 if batch_size is None and plan.width is not None and mixture.kept:

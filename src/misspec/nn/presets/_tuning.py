@@ -4,16 +4,15 @@ import math
 from collections.abc import Callable
 
 LADDER = (3.0, 1.0, 0.3, 0.1, 0.03, 0.01, 0.003, 0.001)
-_START = LADDER.index(0.1)
 _FEWEST_EPOCHS = 20
 _LEAST_PATIENCE = 10
 _NEGLIGIBLE_NATS = 0.005
 
 
-def search_kl_weight(validation_nll: Callable[[float], float]) -> dict[float, float]:
-    """Walk the ladder from 0.1 until both neighbours of the best λ are worse, or until three were tried and the best
-    two hardly differ. Returns the NLL of each λ tried."""
-    tried = {_START: validation_nll(LADDER[_START])}
+def search_kl_weight(validation_nll: Callable[[float], float], start: float = 0.1) -> dict[float, float]:
+    """Walk the ladder from ``start`` until both neighbours of the best λ are worse, or until three were tried and the
+    best two hardly differ. Returns the NLL of each λ tried."""
+    tried = {LADDER.index(start): validation_nll(start)}
     while True:
         best, *others = sorted(tried, key=tried.__getitem__)
         level = len(others) >= 2 and tried[others[0]] - tried[best] < _NEGLIGIBLE_NATS

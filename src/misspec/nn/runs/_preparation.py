@@ -52,6 +52,11 @@ class Preparation:
             "sizes": {name: len(getattr(dataset, name)) for name in SPLITS},
             "digests": digests,
         }
+        # An mlp on pixels whose length is left open takes fewer and longer steps, and mostly wants a lighter KL.
+        self.brisk = (
+            recipe.epochs is None and recipe.edition > 1 and dataset.has_images and recipe.architecture == "mlp"
+        )
+        self.first_kl_weight = 0.03 if self.brisk else 0.1
         targets = np.asarray(dataset.train.targets)
         table = dataset.layout["kind"] == "table"
         self.input_scaling = None if dataset.has_images else Scaling.of(dataset.train.inputs, gaps=table)
@@ -172,11 +177,10 @@ class Preparation:
         """The epochs, the learning rate and the patience, where the recipe leaves them open."""
         recipe, rows, images = self.recipe, len(self.dataset.train), self.dataset.has_images
         left_open = recipe.epochs is None and recipe.edition > 1
-        brisk = left_open and images and recipe.architecture == "mlp"
-        steps = _FEWEST_STEPS_ON_PIXELS if brisk else _FEWEST_STEPS
+        steps = _FEWEST_STEPS_ON_PIXELS if self.brisk else _FEWEST_STEPS
         epochs = recipe.epochs or default_epochs(rows, recipe.batch_size, steps)
         rate = _SLOW_RATE if images else _FAST_RATE
-        if brisk:  # fewer steps are longer ones
+        if self.brisk:
             rate = min(_FAST_RATE, max(rate, _FAST_RATE * steps / (epochs * math.ceil(rows / recipe.batch_size))))
         patience = recipe.patience
         # With no KL to hold them back, the alternatives would overfit, and be no fair rivals.

@@ -77,7 +77,9 @@ def train(
     if recipe.objective in ALTERNATIVES:
         run = training.alternative_run(str(folder / CHECKPOINTS / identity))
     elif recipe.kl_weight is None:
-        search = search_kl_weight(lambda kl_weight: scored(trained(kl_weight), dataset.validation)["nll"])
+        search = search_kl_weight(
+            lambda kl_weight: scored(trained(kl_weight), dataset.validation)["nll"], training.first_kl_weight
+        )
         run = replace(runs[min(search, key=search.__getitem__)], search=search)
         if run.kl_weight in (LADDER[0], LADDER[-1]):
             doubts.append(f"The best λ, {run.kl_weight:g}, is the last on the ladder; one beyond it may be better.")

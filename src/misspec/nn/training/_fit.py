@@ -14,6 +14,7 @@ from misspec._checks import Seed, integer, one_of, positive
 from misspec._errors import InputError
 from misspec._files import PathLike
 from misspec._progress import progress
+from misspec.nn._processor import sized_threads
 from misspec.nn._random import borrowed_global_generator, integer_seed
 from misspec.nn.likelihoods import OBJECTIVES, one_tensor
 from misspec.nn.model import KL_REDUCTIONS, StochasticModule
@@ -145,14 +146,14 @@ def fit(
     steps, was_training = batches.count(batch_size), model.training
     model.train()
     try:
-        with progress(f"Training, λ = {kl_weight:g}", steps and steps * epochs) as advance:
+        with progress(f"Training, λ = {kl_weight:g}", steps and steps * epochs) as advance, sized_threads() as suit:
             advance((steps or 0) * len(state.history))
             for epoch in range(len(state.history), epochs):
                 if patience is not None and state.epochs_since_best() >= patience:
                     break
                 stream = np.random.default_rng([state.settings["rng"], epoch]).spawn(1)[0]
                 trainer.optimizer.learning_rate = learning_rate * factor(epoch)
-                record = trainer.epoch(batches, stream, state.history, advance)
+                record = trainer.epoch(batches, stream, state.history, advance, suit)
                 if held_out is not None:
                     # The same noise in every epoch, so that they differ by what was learnt.
                     record |= agreed(validation_figures(model, held_out, weighted, state.settings["rng"]), accelerator)

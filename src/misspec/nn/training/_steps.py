@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from misspec._errors import InputError
-from misspec.nn._processor import flushed_subnormals, sized_threads
+from misspec.nn._processor import flushed_subnormals
 from misspec.nn._random import borrowed_global_generator, torch_generator
 from misspec.nn.likelihoods import data_term
 from misspec.nn.model import StochasticModule
@@ -75,8 +75,14 @@ class Trainer:
         self.kl_factor = settings["kl_weight"] / settings["batch_size" if self.per_tensor else "n_data"]
 
     def epoch(
-        self, batches: Batches, rng: np.random.Generator, history: list[dict[str, Any]], advance: Callable[..., None]
+        self,
+        batches: Batches,
+        rng: np.random.Generator,
+        history: list[dict[str, Any]],
+        advance: Callable[..., None],
+        suit: Callable[[float], None],
     ) -> dict[str, Any]:
+        """``suit`` is told the work of the first step."""
         # All processes see the same batches and the same weights, as one process would.
         noise, altering = torch_generator(rng, self.device), torch_generator(rng, self.device)
         step, epoch = history[-1]["step"] if history else 0, len(history) + 1
@@ -84,7 +90,6 @@ class Trainer:
         with (
             exclusive(self.model.network),
             borrowed_global_generator(rng, self.device),
-            sized_threads() as suit,
             flushed_subnormals(),
         ):
             for batch in batches(self.settings["batch_size"], rng):
