@@ -159,3 +159,11 @@ def test_a_period_between_wide_bounds_on_clustered_times():
     formula, bounds = "a * sin(2 * pi * x / p + f)", {"p": (2, 3_000)}
     curve = Curve(formula, y="y", sigma="error", start=["a", "p", "f"], bounds=bounds)
     assert_best(curve, wave, data, (3, 75.7, 1))
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_rounded_times_do_not_let_a_faster_alias_win(seed):
+    x = np.linspace(0, 100, 150)
+    data = noisy(wave, x, (3, 4.7, 1), 0.3) | {"x": x.round(3)}
+    fit = Curve("a * sin(w * x + f)", y="y", start={"a": 1, "w": 1.5, "f": 0}).fit(data, rng=seed)
+    assert fit.parameters["w"] == pytest.approx(2 * np.pi / 4.7, rel=1e-2)

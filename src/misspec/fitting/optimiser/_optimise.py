@@ -12,7 +12,7 @@ from misspec.fitting.optimiser._likelihood import Likelihood
 from misspec.fitting.optimiser._problem import MARGIN, Mask, Optima, Problem, joined, some_start
 from misspec.fitting.optimiser._search import Search
 from misspec.fitting.optimiser._soundness import is_linear_under_a_link, is_plain, is_sound
-from misspec.fitting.optimiser._ties import AS_GOOD, distinct_optima, remoteness, tidied
+from misspec.fitting.optimiser._ties import AS_GOOD, aliases, distinct_optima, remoteness, tidied
 
 _MAX_STEPS = 1_000
 _FIRST_STEPS = 40
@@ -137,15 +137,16 @@ def _search(problem: Likelihood, first: Floats, restarts: int, rng: np.random.Ge
         return _polished(problem, first), False
     search = Search(problem, model, first)
     search.run(restarts, rng)
-    found = _ranked(search.found, remoteness(search.found.values, search.reference, model.linear, search.waves))
+    distance = remoteness(search.found.values, search.reference, model.linear, search.waves)
+    found = _ranked(search.found, distance, aliases(problem, search.found) if search.waves.any() else False)
     if np.isfinite(found.total[0]):
         found.values[0] = tidied(problem, model, search.goal, found.values[0], search.reference, search.waves)
     return found, bool(search.waves.any())
 
 
-def _ranked(found: Optima, distance: Floats) -> Optima:
+def _ranked(found: Optima, distance: Floats, level: Mask | bool = False) -> Optima:
     """The lowest loss first; among those that tie, such as mirror images and aliases, the least ``distance``."""
-    ties = found.total <= found.total.min() + MARGIN
+    ties = (found.total <= found.total.min() + MARGIN) | level
     order = np.lexsort((np.where(ties, distance, found.total), ~(ties & found.converged), ~ties))
     return Optima._make(part[order] for part in found)
 

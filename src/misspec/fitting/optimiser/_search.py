@@ -31,6 +31,7 @@ class Search:
     def __init__(self, problem: Likelihood, model: Separable, first: Floats) -> None:
         self.problem, self.model, self.start = problem, model, some_start(problem)
         self.reference, self.waves = self.start.copy(), np.zeros(first.size, dtype=bool)
+        self.scanned = self.waves.copy()
         self.found = problem.descend(first[None], tolerance=1e-4, max_steps=3)
         self.seen: Inspection | None
         self._take_aim()
@@ -64,11 +65,14 @@ class Search:
         waiting = [index for index in first if index in self.movers]
         for _ in range(4 * len(self.movers)):
             if self.seen and self.problem.n_rows >= FEW_ROWS and is_sound(self.problem, self.seen):
-                doubtful = may_alias(self.problem, self.best, self.seen)
+                # A frequency that was hit upon by chance may be an alias of a slower one.
+                unscanned = ~self.scanned & (self.seen.reach < 0.01 * np.abs(self.best))
+                doubtful = may_alias(self.problem, self.best, self.seen) | unscanned
                 waiting = [index for index in waiting if doubtful[index]]
             if not waiting:
                 break
             index = waiting.pop(0)
+            self.scanned[index] = True
             found = scan(self.model, self.goal, self.best, self.nudges, index, self.start[index], self.problem.axes)
             if found.onset is not None:
                 self.reference[index], self.waves[index] = found.onset, True

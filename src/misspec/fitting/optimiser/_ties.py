@@ -13,6 +13,8 @@ from misspec.fitting.optimiser._traverse import Goal
 # In nats: a likelihood ratio of 20.
 AS_GOOD = 3.0
 _MOST_OTHERS = 3
+# The squared distance, in widths of the noise and over all rows, within which two curves are one.
+_SAME_CURVE = 4.0
 
 
 def remoteness(points: Floats, reference: Floats, linear: Mask | bool = False, waves: Mask | bool = False) -> Floats:
@@ -21,6 +23,19 @@ def remoteness(points: Floats, reference: Floats, linear: Mask | bool = False, w
     moved = np.log1p(np.abs(points - reference) / np.where(reference == 0, 1.0, np.abs(reference)))
     moved = np.where(waves, 300 * np.abs(np.log(np.abs(points / reference))), moved)
     return np.asarray(np.where(linear, flipped, 0.3 * flipped + 0.1 * moved).sum(axis=-1))
+
+
+def aliases(problem: Likelihood, found: Optima) -> Mask:
+    """The fits with the best one's curve. Times that were rounded let an alias win by a hair."""
+    level = found.converged & (found.total < found.total.min() + AS_GOOD)
+    if level.any():
+        level[level] = _separation(problem, found.values[level], found.values[found.total.argmin()]) < _SAME_CURVE
+    return level
+
+
+def _separation(problem: Likelihood, points: Floats, values: Floats) -> Floats:
+    at = problem.evaluate(values[None, None])[1]
+    return np.asarray((((problem.curve(points) - at["mean"]) / problem.law.width(at))[0] ** 2).sum(axis=-1))
 
 
 def tidied(problem: Likelihood, model: Separable, goal: Goal, values: Floats, reference: Floats, waves: Mask) -> Floats:
@@ -84,9 +99,7 @@ def distinct_optima(problem: Problem, best: Floats, total: float, found: Optima)
 def _apart(problem: Problem, values: Floats, total: float, other: Floats, other_total: float) -> bool:
     if abs(total - other_total) < MARGIN / 10:
         return False
-    if isinstance(problem, Likelihood):
-        at = problem.evaluate(other[None, None])[1]
-        if (((problem.curve(values[None]) - at["mean"]) / problem.law.width(at)) ** 2).sum() < 4:
-            return False
+    if isinstance(problem, Likelihood) and _separation(problem, values[None], other)[0] < _SAME_CURVE:
+        return False
     between = values + np.linspace(0, 1, 9)[1:-1, None] * (other - values)
     return bool(problem.totals(between).max() > total + 2)
