@@ -65,7 +65,7 @@ def landmarks(axes: list[Axis], lower: Floats, upper: Floats) -> Floats:
         upper - (np.abs(upper) + np.abs(marks)) * share,
     )
     inside = np.where(np.isfinite(upper - lower), lower + (upper - lower) * share, beside)
-    return np.where((lower < marks) & (marks < upper), marks, inside)
+    return np.asarray(np.where((lower < marks) & (marks < upper), marks, inside))
 
 
 def coarse_grid(axes: list[Axis], near: Floats, lower: float, upper: float) -> Floats:

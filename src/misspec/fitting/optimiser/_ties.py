@@ -30,7 +30,7 @@ def aliases(problem: Likelihood, found: Optima) -> Mask:
     level = found.converged & (found.total < found.total.min() + AS_GOOD)
     if level.any():
         level[level] = _separation(problem, found.values[level], found.values[found.total.argmin()]) < _SAME_CURVE
-    return level
+    return np.asarray(level)
 
 
 def _separation(problem: Likelihood, points: Floats, values: Floats) -> Floats:
