@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from misspec._checks import Floats
 from misspec._errors import InputError
 from misspec.curves.formulas import symbol_of
 from misspec.curves.remedies._toml import spelt
@@ -98,9 +99,10 @@ class Adviser:
         start: dict[str, float] = {}
         if form == "polynomial":
             u = f"{facts['scale']}({x})" if facts.get("scale") else self._centred(axis) if axis else ""
-            terms = [
-                "" if degree == 0 else f" * {u}" if degree == 1 else f" * {u}**{degree}" for degree in facts["degrees"]
+            powers = [
+                f"{x}**{d / 2:g}" if facts.get("scale") == "sqrt" and d > 1 else f"{u}**{d}" for d in facts["degrees"]
             ]
+            terms = ["" if power.endswith("**0") else f" * {power.removesuffix('**1')}" for power in powers]
             form = "level" if axis is None else "bend" if axis.used else folded(axis.name)
         elif form == "wave":
             period = self._fresh("period")
@@ -233,14 +235,18 @@ class Adviser:
         slopes: dict[str, Any] = {}
         for name, slope in self.outcomes.slopes.items():
             slopes[symbol_of(name)] = slopes.get(symbol_of(name), 0.0) + np.nan_to_num(slope)
-        setting = "random" if axis.size > MOST_SEPARATE else "per"
+        setting = "random" if axis.size > MOST_SEPARATE or self.model.dependence.groups == axis.name else "per"
         given = getattr(self.curve, setting)
         free = [name for name in slopes if name not in given and (setting == "random" or name not in self.curve.random)]
         if not free or not self._readable(axis):
             return
-        # The parameter that moves all rows most alike stands for their level.
-        level = max(slopes, key=lambda name: abs(slopes[name].mean()) / (np.sqrt(np.mean(slopes[name] ** 2)) + 1e-300))
-        differing = [name or level for name in facts["differing"]]
+        # The parameter that adds the same to every row, or multiplies all alike, stands for their level.
+        widths = [self.outcomes.width, self.outcomes.width / (np.abs(self.outcomes.centre) + 1e-300)]
+        level = max(slopes, key=lambda name: max(_cosine(slopes[name] * each, np.ones(len(each))) for each in widths))
+        differing = [
+            level if name is None or _cosine(slopes[name], slopes[level]) > 0.95 else name
+            for name in facts["differing"]
+        ]
         choices = [differing, *([name] for name in (*differing, *facts["ranked"][:1], level))]
         if axis.used and setting == "per" and axis.name not in given.values():
             # The formula already gives these groups a level of their own.
@@ -294,6 +300,10 @@ class Adviser:
     def _scaled(self, axis: Axis) -> str:
         """The column on a scale along which its rows lie about evenly, near 0."""
         return f"log({self._name(axis)})" if axis.logarithmic else self._centred(axis)
+
+
+def _cosine(first: Floats, second: Floats) -> float:
+    return float(abs(first @ second) / (np.linalg.norm(first) * np.linalg.norm(second) + 1e-300))
 
 
 def _short(value: float, digits: int = 2) -> float:

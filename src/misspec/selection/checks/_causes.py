@@ -28,7 +28,10 @@ SHARES = {
 _MOST_CAUSES = 4
 _DIAGNOSED_PER_KIND = 3
 _FADED = 0.2
+# A missed mean makes the scatter uneven, and a group's offset makes its rows alike, more readily than the reverse.
+# Where what it mimics gains this clearly too, a kind must gain so many times as much.
 _CLEAR = 10.0
+_MIMICS = {"spread": ({"shape", "groups"}, 2.0), "autocorrelation": ({"groups"}, 1.3)}
 # The corrections are rough, so a further cause must stand out more clearly than the first.
 _FURTHER_LEVEL = 0.01
 # Once the law of the noise is known to be wrong, the residuals no longer show what else is wrong with that law.
@@ -119,10 +122,13 @@ def _cause(suspects: list[_Suspect], residuals: Residuals) -> _Suspect:
     A wider noise would paper over any fault. So it is the cause only if no other accounts for most of the excess.
     """
     dispersion = next((each for each in suspects if each.test.kind == "dispersion"), None)
-    # A missed mean makes the scatter uneven, but uneven scatter hardly moves the mean, so it must gain twice as much.
-    others = [each for each in suspects if each is not dispersion]
-    means = max((each.diagnosis.gain for each in others if each.test.kind in ("shape", "groups")), default=0.0)
-    others.sort(key=lambda each: -each.diagnosis.gain / (2 if each.test.kind == "spread" and means > _CLEAR else 1))
+    clear = {each.test.kind for each in suspects if each.diagnosis.gain > _CLEAR}
+
+    def merit(suspect: _Suspect) -> float:
+        mimicked, handicap = _MIMICS.get(suspect.test.kind, (set(), 1.0))
+        return suspect.diagnosis.gain / (handicap if mimicked & clear else 1.0)
+
+    others = sorted((each for each in suspects if each is not dispersion), key=merit, reverse=True)
     if dispersion is None:
         return others[0]
     for suspect in others:

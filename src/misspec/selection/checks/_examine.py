@@ -90,7 +90,8 @@ def _examine(outputs: list[Simulated], columns: Columns, rng: np.random.Generato
         if not residuals:
             along = bool(scene.numeric or scene.mean)
             missed, overview = unseen(state, tests, level, ordered=scene.ordered, along=along), _overview(state, scene)
-        residuals.append(state.held_out)
+        # A width that was fitted to these rows is too small by their degrees of freedom.
+        residuals.append(state.held_out * np.sqrt(max(state.df, 1) / state.n if outcomes.width_rows == 0 else 1))
         examined += [axis.name for axis in (*scene.numeric, *scene.grouped)]
         notes += scene.notes
     if len(outputs) > 1:

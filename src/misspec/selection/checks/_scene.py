@@ -67,6 +67,7 @@ def _sorted_by_outcome(outcomes: Outcomes) -> bool:
         return False
     rises = np.mean(steps[moved] > 0)
     scatter = np.hypot(outcomes.width[1:], outcomes.width[:-1]) + np.finfo(float).tiny
+    scatter *= np.std((steps - np.diff(outcomes.centre)) / scatter) + 1e-12
     expected = np.mean(special.ndtr(np.diff(outcomes.centre) / scatter)[moved])
     one_way = max(rises, 1 - rises) > 0.62 and abs(rises - 0.5) > abs(expected - 0.5)
     return bool(one_way and abs(rises - expected) > max(0.12, 3 / np.sqrt(12 * moved.sum())))

@@ -46,7 +46,11 @@ def diagnose_curve(residuals: Residuals, sums: Binned, fit: Nested, order: int) 
     axis, width = sums.axis, float(np.mean(residuals.outcomes.width))
     after = residuals.widened(sums.weights * axis.spread_out(fit.curve(axis.shapes, order), smooth=True), order - 1)
     missed = axis.sums(residuals.e - after.e) / axis.counts
-    facts = _powers(sums, fit.squares(order), order) or _wave(axis, missed, fit.kept[order - 1]) or {"form": None}
+    facts = (
+        _powers(sums, fit.squares(order), 2 * residuals.charge * after.total / after.df)
+        or _wave(axis, missed, fit.kept[order - 1])
+        or {"form": None}
+    )
     remedy = f"Let the model bend more along {axis.name}." if axis.used else f"Add {axis.name} to the model."
     if facts["form"] == "wave":
         height = np.sqrt(2 * np.average(missed**2, weights=axis.counts))
@@ -132,8 +136,11 @@ def _gap(residuals: Residuals, rows: NDArray[np.bool_], shift: float) -> str:
     return _size(shift, width if not censored and 0 < width < np.inf else np.mean(outcomes.width[rows]))
 
 
-def _powers(sums: Binned, squares: float, order: int) -> dict[str, Any] | None:
-    """The fewest powers of the column, of its logarithm or of its root, that make most of the missed shape."""
+def _powers(sums: Binned, squares: float, worthwhile: float) -> dict[str, Any] | None:
+    """The fewest powers of the column, of its logarithm or of its root, that make most of the missed shape.
+
+    Higher ones are added if each explains a ``worthwhile`` sum of squares.
+    """
     axis, found = sums.axis, []
     lowest = np.nanmin(axis.numbers)
     scales = {"": axis.at}
@@ -144,9 +151,8 @@ def _powers(sums: Binned, squares: float, order: int) -> dict[str, Any] | None:
         fit = nested(shapes, sums.scores, sums.information, sums.cross, _HIGHEST_POWER)
         enough = [count for count in range(1, len(fit.kept) + 1) if fit.squares(count) >= _MOSTLY * squares]
         if enough:
-            # Where the noise is small, the powers that were found at first are all worth having.
-            count = min(max(enough[0], order), len(fit.kept))
-            found.append(((enough[0], -fit.squares(count)), scale, fit.kept[:count]))
+            count = max(enough, key=lambda count: fit.squares(count) - count * worthwhile)
+            found.append(((enough[0], not scale), scale, fit.kept[:count]))
     if not found:
         return None
     _, scale, degrees = min(found)

@@ -105,8 +105,8 @@ def _diagnose_tails(residuals: Residuals) -> Diagnosis:
     elif form == "skew":
         way = "high" if fits[form][1] > 0 else "low"
         text = (
-            f"The noise is skewed towards {way} values: the middle 95% of residuals reach {rounded(high - middle)} "
-            f"widths above their median and {rounded(middle - low)} below it, where the two should be equal."
+            f"The noise is skewed towards {way} values, with a skewness of {rounded(r**3 @ weights / n)}: residuals "
+            f"reach {rounded(ordered[-1] - middle)} widths above their median, and {rounded(middle - ordered[0])} below."
         )
         remedy = f"Use noise with a longer tail on the {way} side, or transform the outcome."
     else:
