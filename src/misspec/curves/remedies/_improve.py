@@ -9,7 +9,8 @@ import numpy as np
 from misspec._checks import Seed
 from misspec._errors import InputError
 from misspec.curves.formulas import symbol_of
-from misspec.curves.remedies._changes import Adviser, Change
+from misspec.curves.remedies._adviser import Adviser
+from misspec.curves.remedies._changes import Change
 from misspec.curves.remedies._improvement import SAME_DATA, Improvement, Trial
 from misspec.curves.remedies._toml import model_table
 from misspec.fitting import Table, about, outcomes_of, suggestion

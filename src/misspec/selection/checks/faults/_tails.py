@@ -106,7 +106,8 @@ def _diagnose_tails(residuals: Residuals) -> Diagnosis:
         way = "high" if fits[form][1] > 0 else "low"
         text = (
             f"The noise is skewed towards {way} values, with a skewness of {rounded(r**3 @ weights / n)}: residuals "
-            f"reach {rounded(ordered[-1] - middle)} widths above their median, and {rounded(middle - ordered[0])} below."
+            f"reach {rounded(ordered[-1] - middle)} widths above their median, "
+            f"and {rounded(middle - ordered[0])} below."
         )
         remedy = f"Use noise with a longer tail on the {way} side, or transform the outcome."
     else:
@@ -150,7 +151,7 @@ def _diagnose_outliers(residuals: Residuals, row: int) -> Diagnosis:
     while len(rows) < _MOST_OUTLIERS:
         trial = after.widened(1.0 * (np.arange(residuals.n) == row))
         # An outlier costs a value, and a choice among the rows.
-        step = after.gain(trial) - 3 * residuals.charge
+        step = after.gain(trial) - 3 * residuals.charge - 1
         if rows and step < residuals.charge:
             break
         rows, after, gain = [*rows, row], trial, gain + step
