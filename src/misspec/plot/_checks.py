@@ -65,7 +65,8 @@ def _draw(axes: Any, view: View, title: str) -> None:
     if view.found is not None:
         x, y = view.found
         if view.points is None:
-            axes.errorbar(x, y, view.errors, fmt="o", color=COLOURS[1], markersize=5, label="the data")
+            errors = None if view.errors is None else np.minimum(view.errors, [y, 1 - y])
+            axes.errorbar(x, y, errors, fmt="o", color=COLOURS[1], markersize=5, label="the data")
         else:
             style = "_" if view.ticks else "-"
             lines = axes.plot(x, y, style, color=COLOURS[1], linewidth=2, markersize=13, markeredgewidth=2.5)
@@ -83,6 +84,6 @@ def _draw(axes: Any, view: View, title: str) -> None:
     elif view.points is not None and view.points[0].dtype.kind == "M":
         axes.tick_params(axis="x", labelrotation=30)
     axes.set(xlabel=label(view.x_label, longest=60), ylabel=label(view.y_label, longest=50))
-    axes.set_title(title, loc="left", fontsize="medium")
+    axes.set_title(view.title or title, loc="left", fontsize="medium")
     if axes.get_legend_handles_labels()[0]:
         axes.legend(frameon=False, fontsize="small", loc="best")

@@ -18,7 +18,8 @@ _MOST_POINTS = 3000
 class View:
     """What to draw: ``points``, the lines that the model expects and that were found, and points to mark.
 
-    Each is a pair (x, y). A line's y may have several columns. ``ticks`` name the positions 0, 1, ... along x.
+    Each is a pair (x, y). A line's y may have several columns. ``ticks`` name the positions 0, 1, ... along x,
+    and ``errors`` belong to shares that were found.
     """
 
     x_label: str
@@ -30,6 +31,7 @@ class View:
     errors: Floats | None = None
     ticks: Sequence[str] = ()
     logarithmic: bool = False
+    title: str | None = None
 
 
 @dataclass(frozen=True, eq=False)

@@ -150,7 +150,7 @@ def _diagnose(residuals: Residuals, event: _Event, axis: Axis, tally: _Tally, ga
     counted += f", where the model says {_percent(expected / rows)}"
     shares, chances = tally.observed / tally.rows, tally.expected / tally.rows
     errors = 1.96 * np.sqrt(tally.variance) / tally.rows
-    y_label, ticks = f"share of rows where {event.words}", []
+    y_label, ticks = "share right" if event.label is None else f"share of class {event.label}", []
     facts = {"axis": axis, "form": "polynomial", "degrees": [2 if axis.used else 1], "differing": [None], "ranked": []}
     if axis.levels is not None:
         text = f"The chances are off by {axis.introduced}: for {level_name(axis.levels[first])}, {counted}."
@@ -180,6 +180,7 @@ def _diagnose(residuals: Residuals, event: _Event, axis: Axis, tally: _Tally, ga
         None,
         errors,
         ticks,
+        title="The chances are off",
     )
     return Diagnosis(text, remedy, gain, _recalibrated(residuals, event, axis, tally), view, facts)
 
