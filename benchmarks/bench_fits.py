@@ -1,8 +1,8 @@
 """A whole verdict on rival curves beside the same loop in lmfit, its growth with the table, and its coverage."""
 
-import statistics
 import sys
 import warnings
+from functools import partial
 
 import lmfit
 import numpy as np
@@ -52,8 +52,11 @@ def start_of(function, values):
 
 def with_misspec(rivals, data):
     curves = {name: Curve(text, y="y", start=start_of(*rest)) for name, (text, *rest) in rivals.items()}
-    fits = fit(curves, data, folds=FOLDS, restarts=RESTARTS, rng=0)
-    return fits.compare(rng=0), {name: found.log_likelihood for name, found in fits.models.items()}
+    return fit(curves, data, folds=FOLDS, restarts=RESTARTS, rng=0)
+
+
+def with_verdict(rivals, data):
+    return with_misspec(rivals, data).compare(rng=0)
 
 
 def with_lmfit(rivals, data):
@@ -79,19 +82,16 @@ def beside_lmfit():
     for title, (truth, rivals) in PROBLEMS.items():
         print(f"Three rival {title} curves on 100 rows: {RESTARTS} restarts and {FOLDS} folds each")
         data = table(truth, 100)
-        ours, theirs = with_misspec(rivals, data)[1], with_lmfit(rivals, data)[1]
-        figure(
-            "largest lag of a log likelihood behind lmfit's",
-            max(theirs[name] - ours[name] for name in ours),
-            at_most=1e-3,
-        )
-        turns = [
-            [seconds(lambda: work(rivals, data), repeats=1) for work in (with_misspec, with_lmfit)]  # noqa: B023
-            for _ in range(5)
-        ]
-        figure("misspec, with its verdict", 1e3 * statistics.median(ours for ours, _ in turns), "ms")
-        figure("lmfit, with none", 1e3 * statistics.median(theirs for _, theirs in turns), "ms")
-        figure("times as fast", statistics.median(theirs / ours for ours, theirs in turns), at_least=5)
+        ours, theirs = with_misspec(rivals, data).models, with_lmfit(rivals, data)[1]
+        lag = max(theirs[name] - found.log_likelihood for name, found in ours.items())
+        figure("largest lag of a log likelihood behind lmfit's", lag, at_most=1e-3)
+        works = [partial(work, rivals, data) for work in (with_lmfit, with_misspec, with_verdict)]
+        peer, loop, whole = np.median([[seconds(work, repeats=1) for work in works] for _ in range(7)], axis=0)
+        figure("lmfit", 1e3 * peer, "ms")
+        figure("misspec", 1e3 * loop, "ms")
+        figure("times as fast", peer / loop, at_least=5)
+        figure("misspec with the verdict on those losses, which lmfit lacks", 1e3 * whole, "ms")
+        figure("times as fast", peer / whole, at_least=5)
 
 
 def scaling():
@@ -99,7 +99,7 @@ def scaling():
     (truth, rivals), costs = PROBLEMS["growth"], []
     for n in (100_000, 1_000_000):
         data, times = table(truth, n), []
-        peak = peak_bytes(lambda: times.append(seconds(lambda: with_misspec(rivals, data), repeats=1)))  # noqa: B023
+        peak = peak_bytes(lambda: times.append(seconds(lambda: with_verdict(rivals, data), repeats=1)))  # noqa: B023
         costs.append((times[0], peak / 1e6))
         figure(f"{n:,} rows", times[0], "s")
         figure("its peak memory", peak / 1e6, "MB")

@@ -89,7 +89,7 @@ class HeldOut:
 
 
 @np.errstate(all="ignore")
-def hold_out(estimate: Estimate, folds: Folds | None, *, test: Rows | None = None, tolerance: float = 1e-7) -> HeldOut:
+def hold_out(estimate: Estimate, folds: Folds | None, *, test: Rows | None = None, tolerance: float = 1e-6) -> HeldOut:
     """Predict each of the ``folds`` from the others, or else the rows of ``test`` from all of the estimate's."""
     model = estimate.model
     scores = model.dependence.hold_out(model, estimate.rows, folds, estimate.values, test=test, tolerance=tolerance)

@@ -55,7 +55,7 @@ def glide(surface: Surface, starts: Floats, tolerance: float, max_steps: int) ->
         axes = np.where(better[:, None, None], directions * (2 * spacing / lengths)[..., None], axes)
         # A parameter near 0 is no guide to its own spacing.
         spacing = np.where(better[:, None], np.maximum(1e-5 * np.abs(values), 1e-3 * spacing / lengths), spacing)
-        damping = np.where(better, damping / 30, np.maximum(30 * damping, 1e-3))
+        damping = np.where(better, damping / 30, np.maximum(10 * damping, 1e-2))
 
         misfit = np.maximum(squares / surface.mask.sum(axis=(1, 2)), 1)
         sound = (strengths[:, 0] > _WELL_CONDITIONED) & (total < np.inf) & (damping < _MOST_DAMPING)
