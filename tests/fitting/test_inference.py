@@ -131,6 +131,13 @@ def test_an_end_that_the_data_do_not_limit_is_infinite_or_the_bound():
     assert saturating.replace(bounds={"K": (0, 500)}).fit(data, restarts=0).intervals["K"][1] == pytest.approx(500)
 
 
+def test_a_derived_quantity_that_is_undefined_or_huge_leaves_the_other_intervals_alone():
+    data, decay = {"x": X, "y": np.exp(-X / 3) + 0.1 * NOISE}, Curve("a * exp(-x / t)", y="y", start={"a": 1, "t": 2})
+    found = decay.replace(derived={"none": "log(-a)", "huge": "1e30 * a"}).fit(data, restarts=0)
+    np.testing.assert_allclose(found.intervals["t"], decay.fit(data, restarts=0).intervals["t"], rtol=1e-3)
+    assert np.isnan(found.derived["none"]["interval"]).all()
+
+
 def test_a_product_is_determined_where_its_factors_are_not():
     curve = Curve("a * b * x", y="y", start={"a": 1, "b": 1}, sigma=1, derived={"slope": "a * b", "ratio": "a / b"})
     found = curve.fit({"x": X, "y": 2 * X + NOISE}, restarts=0)

@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pytest
 from scipy import integrate, stats
@@ -74,3 +76,30 @@ def test_a_redundant_parameter_adds_no_uncertainty():
     models = {"one": Curve("a * x", y="y", start={"a": 1}), "two": Curve("a * b * x", y="y", start={"a": 1, "b": 1})}
     fits = fit(models, data, restarts=0)
     np.testing.assert_allclose(*(model.loss(fits.data) for model in fits.held_out.values()), rtol=1e-3)
+
+
+def test_an_exponential_in_calendar_years_is_scored_as_one_from_zero():
+    x, rng = np.arange(25.0), np.random.default_rng(0)
+    y, losses = np.exp(0.25 * x) + rng.normal(size=25), []
+    for origin in (0, 2000):
+        curve = Curve("a * exp(b * x)", y="y", start={"a": np.exp(-0.25 * origin), "b": 0.25})
+        fits = fit({"growth": curve}, {"x": x + origin, "y": y}, restarts=0)
+        losses.append(fits.held_out["growth"].loss(fits.data))
+    np.testing.assert_allclose(*losses, atol=0.02)
+
+
+def test_a_row_beside_a_step_may_lie_on_either_side_of_it():
+    x = np.arange(40.0)
+    data = {"x": x, "y": 10 * (x > 20.5) + np.random.default_rng(0).normal(0, 0.1, 40)}
+    held_out = fit({"step": Curve("h * (x > at)", y="y", start={"h": 9, "at": 20.3})}, data, restarts=0).held_out[
+        "step"
+    ]
+    assert list(np.flatnonzero(held_out.scores.width > 1)) == [20, 21]
+    assert held_out.loss(data).max() < 5
+
+
+@pytest.mark.parametrize("noise", ["gaussian", "gamma", "weibull"])
+def test_fits_can_go_to_another_process(noise):
+    fits = fit({"level": Curve("m", y="y", start={"m": 20}, noise=noise)}, {"y": GROWTH}, restarts=0)
+    copy = pickle.loads(pickle.dumps(fits))
+    np.testing.assert_array_equal(copy.held_out["level"].loss(copy.data), fits.held_out["level"].loss(fits.data))

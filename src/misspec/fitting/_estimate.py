@@ -124,7 +124,7 @@ def estimate(
     values = problem.complete(optimum.values[None])[0]
     found = Estimate(model, rows, values, _covariance(model, problem, optimum, values), optimum.converged, (), groups)
     others = tuple((problem.complete(other[None])[0], -total) for other, total in optimum.others)
-    return replace(found, warnings=tuple(_doubts(found, optimum)), others=others, spans=optimum.spans)
+    return replace(found, warnings=tuple(_doubts(found, optimum)), others=others, spans=dict(optimum.spans))
 
 
 def _warm(model: Model, given: Mapping[str, float]) -> Floats:

@@ -9,7 +9,10 @@ from misspec._checks import Floats
 from misspec.fitting._differences import Differences
 from misspec.fitting._folds import Folds
 from misspec.fitting._predictive import Predictive, Uncertainty
-from misspec.fitting.optimiser import Arguments, Likelihood, Mask, partial_fits
+from misspec.fitting.optimiser import Arguments, Likelihood, Mask, best_plateaus, partial_fits
+
+# In a longer table, the few rows beside a step weigh too little to pay for finding them.
+_MOST_ROWS_FOR_STEPS = 20_000
 
 
 class _Forecast(NamedTuple):
@@ -100,11 +103,15 @@ def _forecast(batch: Likelihood, values: Floats, differences: Differences, spaci
     at = batch.evaluate(values[:, None])[1]
     width, n = law.width(at), used.sum(axis=-1, keepdims=True)
     leverage, k, rows_behind_width = np.zeros(shape), np.zeros(n.shape), np.full(n.shape, np.inf)
+    between_steps = np.zeros(shape)
     if values.size:
         slopes = np.split(differences.slopes(values, spacing), len(varying), axis=-1)
         changes = law.scoring(batch.outcomes, at, varying, expected=True).changes(slopes)
         seen = np.concatenate([np.where(used & np.isfinite(part), part, 0.0) for part in changes], axis=-1)
-        lengths = np.sqrt(np.vecdot(seen, seen))[..., None]
+        # The largest slope, since squares overflow for the amplitude of an exponential in calendar years.
+        lengths = np.abs(seen).max(axis=-1, keepdims=True)
+        for index in np.flatnonzero(~lengths.any(axis=(0, 2))).tolist():
+            between_steps = between_steps + _across_plateau(batch, values, index) / width**2
         lengths = np.where((lengths > 0) & (lengths < np.inf), lengths, 1e-100)
         directions, strengths, _ = np.linalg.svd(np.nan_to_num(seen / lengths), full_matrices=False)
         # A direction that moves no row, as in a * b, must add nothing; one that moves unseen rows alone adds all.
@@ -122,8 +129,19 @@ def _forecast(batch: Likelihood, values: Floats, differences: Differences, spaci
     # Slopes hold only near the fit. No prediction is taken to be vaguer than the curve's whole range.
     span = np.fmax.reduce(at["mean"], axis=-1, keepdims=True) - np.fmin.reduce(at["mean"], axis=-1, keepdims=True)
     most = np.fmin(np.fmax((span / width) ** 2, 100.0), 1e30)
-    terms = np.fmin(leverage, most), degrees, inflation, leverage > 100
+    terms = np.fmin(leverage + between_steps, most), degrees, inflation, leverage > 100
     *uncertainty, blind = (np.broadcast_to(term, shape)[:, 0] for term in terms)
     return _Forecast(
         {name: np.broadcast_to(value, shape)[:, 0] for name, value in at.items()}, Uncertainty(*uncertainty), blind
     )
+
+
+def _across_plateau(batch: Likelihood, values: Floats, index: int) -> Floats:
+    """The variance of each row's prediction when the position of a step is known only to lie between two rows."""
+    if batch.costly or batch.n_rows > _MOST_ROWS_FOR_STEPS:
+        return np.zeros(1)
+    low, high, _ = best_plateaus(batch, values, index, 2)
+    points = np.repeat(values[:, None], 3, axis=1)
+    points[:, 1:, index] = np.where(np.isfinite(high - low)[:, None], np.column_stack([low, high]), values[:, [index]])
+    mean = batch.at(points)["mean"]
+    return np.nan_to_num(((mean[:, 1:] - mean[:, :1]) ** 2).mean(axis=1, keepdims=True), posinf=0)

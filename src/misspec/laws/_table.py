@@ -1,5 +1,7 @@
 """The noise laws, by name."""
 
+import copyreg
+
 from misspec._checks import one_of
 from misspec._errors import InputError
 from misspec.laws._censored import Censored
@@ -52,3 +54,8 @@ def law_of(noise: str | Law, *, zeros: bool = False, hurdle: bool = False, censo
             )
         law = Zeros(law, hurdle=hurdle)
     return Censored(law) if censored else law
+
+
+# These hold lambdas, which pickle refuses, so a fit that goes to another process carries its law by name.
+for _kind in (Standardised, Gaussian):
+    copyreg.pickle(_kind, lambda law: (law_of, (law.name,)))

@@ -33,9 +33,13 @@ class Profile:
     upper: Floats
     costly: bool = False
 
-    def intervals(self, wanted: NDArray[np.intp], limits: Floats, *, maybe_straight: bool) -> Floats:
-        """The low and high end (wanted, 2) of some quantities, each within its own limit of the deviance."""
-        which, sign, limit = np.repeat(wanted, 2), np.tile([-1.0, 1.0], wanted.size), np.repeat(limits, 2)
+    def intervals(self, limits: Floats, *, maybe_straight: bool) -> Floats:
+        """The low and high end (q, 2) of the quantities, each within its own limit of the deviance."""
+        which, sign, limit = (
+            np.repeat(np.arange(limits.size), 2),
+            np.tile([-1.0, 1.0], limits.size),
+            np.repeat(limits, 2),
+        )
         differences = Differences(self.quantities, self.lower, self.upper)
         centre = self.quantities(self.values[None])[0, which]
         normal = sign[:, None] * differences.at(self.values).T[which] @ self.axes
@@ -58,7 +62,8 @@ class Profile:
     ) -> tuple[Floats, Mask]:
         """How far each end lies from the ``centre``, and whether it was reached."""
         count, (k, r) = which.size, self.axes.shape
-        quantities = Differences(self.quantities, self.lower, self.upper)
+        # Where one quantity is undefined, the others still have slopes.
+        quantities = Differences(lambda points: np.nan_to_num(self.quantities(points)), self.lower, self.upper)
         deviances = Differences(lambda points: self.deviance(points)[:, None], self.lower, self.upper)
         scales = np.hypot.reduce(self.axes, axis=1)
         rows = np.nan_to_num(self.axes / scales[:, None])

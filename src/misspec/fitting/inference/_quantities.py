@@ -1,5 +1,6 @@
 """The parameters of a fit and what is derived from them, each with its errors and its interval."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -121,8 +122,15 @@ class Inference:
         def with_scale(points: Floats) -> Floats:
             return np.asarray(2 * (model.losses(found.rows, points).sum(axis=-1) - least) * free / n)
 
-        def quantities(points: Floats) -> Floats:
-            return self._quantities(np.hstack([points, np.tile(found.values[k:], (len(points), 1))]))
+        def profiled(loss: Callable[[Floats], Floats], axes: Floats, chosen: Any, straight: bool) -> Floats:
+            size, units = len(axes), self.errors.own[chosen]
+
+            def quantities(points: Floats) -> Floats:
+                whole = np.hstack([points, np.tile(found.values[size:], (len(points), 1))])
+                return np.asarray(self._quantities(whole)[:, chosen] / units)
+
+            profile = Profile(loss, quantities, found.values[:size], axes, lower[:size], upper[:size], model.costly)
+            return np.asarray(profile.intervals(limits[chosen], maybe_straight=straight) * units[:, None])
 
         scaled = self._slopes[k:, wanted].any(axis=0)
         axes, lower, upper = self.sandwich.axes, model.lower, model.upper
@@ -131,16 +139,12 @@ class Inference:
             n > _MANY_ROWS or model.exact_scale or len(model.varying) == 1
         )
         if (plain := wanted[~scaled]).size:
-            profile = Profile(
-                deviance, quantities, found.values[:k], _square(axes[:k]), lower[:k], upper[:k], model.costly
-            )
-            ends[plain] = profile.intervals(plain, limits[plain], maybe_straight=straight)
+            ends[plain] = profiled(deviance, _square(axes[:k]), plain, straight)
         if k in wanted[scaled] and model.law.name in ("gaussian", "log-normal") and errors[k] == self.errors.own[k]:
             ends[k] = found.values[k] * np.sqrt(n / special.chdtri(free, [(1 - LEVEL) / 2, (1 + LEVEL) / 2]))
             scaled &= wanted != k
         if (others := wanted[scaled]).size:
-            profile = Profile(with_scale, self._quantities, found.values, axes, lower, upper, model.costly)
-            ends[others] = profile.intervals(others, limits[others], maybe_straight=n > _MANY_ROWS)
+            ends[others] = profiled(with_scale, axes, others, n > _MANY_ROWS)
         ends[: lower.size] = np.clip(ends[: lower.size], lower[:, None], upper[:, None])
         return np.asarray(ends[places])
 
