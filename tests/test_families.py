@@ -87,7 +87,7 @@ def least_squares():
     from lmfit.models import ConstantModel, ExponentialModel
 
     y, new_y = np.random.default_rng(1).normal(MEAN, 1, (2, X.size))
-    fits = {"good": ExponentialModel().fit(y, x=X), "flat": ConstantModel().fit(y, x=X, c=1)}
+    fits = {"good": ExponentialModel().fit(y, x=X, amplitude=20, decay=1), "flat": ConstantModel().fit(y, x=X, c=1)}
     return fits, (X, new_y)
 
 
