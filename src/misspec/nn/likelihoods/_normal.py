@@ -78,7 +78,8 @@ def _quantile(means: Tensor, stds: Tensor, probability: Tensor) -> Tensor:
     """A mixture's quantile lies between the least and the greatest of its members'. Newton's steps on the logarithm
     of the probability find it, and bisection where they would leave that bracket."""
     members = means + stds * torch.special.ndtri(probability)
-    (low, high), point = members.aminmax(dim=0), members.mean(0)
+    low, high = members.aminmax(dim=0)
+    point: Tensor = members.mean(0)
     for _ in range(_MOST_STEPS):
         residual = (point - means) / stds
         mass = _below(residual).mean(0)

@@ -84,8 +84,9 @@ def _tried(parts: Parts, plan: Plan, watcher: Watcher, inputs: Any) -> Plan:
     draws = Draws(parts, _DRAWS_IN_TRIAL if plan.folded else 1, generator, "weights", examples=watcher.batch)
 
     def outputs(route: Plan) -> list[Tensor]:
+        args, kwargs = copied(inputs)
         with _WithoutDropout():
-            return tensors_in(draws(replace(route, width=None), *copied(inputs), replay=watcher.replay))
+            return tensors_in(draws(replace(route, width=None), args, kwargs, watcher.replay))
 
     if _agree(partial(outputs, plan), partial(outputs, Plan(shared=plan.shared))):
         return plan

@@ -21,7 +21,7 @@ def is_eager(like: Tensor) -> bool:
     if torch.compiler.is_compiling():
         return False
     transformed = torch._C._are_functorch_transforms_active() or forward_ad._current_level >= 0
-    return like.is_cpu and not (transformed or torch.jit.is_tracing())  # type: ignore[attr-defined]
+    return like.is_cpu and not (transformed or torch.jit.is_tracing())  # type: ignore[attr-defined, no-untyped-call]
 
 
 def precise(values: Tensor) -> Tensor:
@@ -49,7 +49,7 @@ def local_outputs(
     inputs: Tensor, noise: Tensor, weight: Tensor, bias: Tensor | None, log_std: Tensor, bias_log_std: Tensor | None
 ) -> Tensor:
     """The outputs of a mean-field linear layer, for ``inputs`` (rows, in) and ``noise`` (copies, rows, out)."""
-    outputs: Tensor = _Local.apply(inputs, noise, weight, bias, log_std, bias_log_std)
+    outputs: Tensor = _Local.apply(inputs, noise, weight, bias, log_std, bias_log_std)  # type: ignore[no-untyped-call]
     return outputs
 
 
@@ -62,7 +62,7 @@ def drawn_outputs(
     inputs: Tensor, means: Sequence[Tensor], log_stds: Sequence[Tensor], noise: Sequence[Tensor]
 ) -> Tensor:
     """`batched_linear` under a weight and a bias that are both `scattered`."""
-    outputs: Tensor = _Drawn.apply(inputs, *means, *log_stds, *noise)
+    outputs: Tensor = _Drawn.apply(inputs, *means, *log_stds, *noise)  # type: ignore[no-untyped-call]
     return outputs
 
 
@@ -155,7 +155,7 @@ class _Drawn(torch.autograd.Function):
         *given, weights, std, bias_std = ctx.saved_tensors
         if torch.is_grad_enabled():
             return _by_autograd(_drawn, given, grad)
-        inputs, noise, bias_noise = given[0], *given[5:]
+        inputs, noise, bias_noise = given[0], given[5], given[6]
         of_weights, of_biases = torch.bmm(grad.mT, inputs), grad.sum(1)
         of_means = _over_draws(of_weights), of_biases.sum(0)
         # One draw is its own sum, and must then be left as it is.
