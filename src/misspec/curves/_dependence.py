@@ -98,7 +98,7 @@ def _order(correlation: object) -> int:
 def _subjects(curve: "Curve", used: Collection[str], order: int, prefix: str, table: pd.DataFrame | None) -> Subjects:
     effects: dict[tuple[str, str], None] = {}
     for symbol, given in curve.random.items():
-        columns = given if isinstance(given, list | tuple) and given else [given]
+        columns: Any = given if isinstance(given, list | tuple) and given else [given]
         if not all(isinstance(column, str) for column in columns):
             raise InputError(f"random, {symbol!r} must be the name of a column, as in 'subject', not {given!r}.")
         if symbol not in used:

@@ -44,7 +44,7 @@ def noise_of(curve: "Curve", expression: Reader) -> tuple[Law, dict[str, Predict
         if not isinstance(flag, str):
             raise InputError(f'{setting} must be a condition on columns, as in "status == 0", not {flag!r}.')
         side, name = _CENSORING[setting]
-        stated[name] = Limit(expression(flag, setting), side, curve.y)
+        stated[name] = Limit(expression(flag, setting), side, str(curve.y))
     unstated = [known[name] for name in known if name not in stated and (name in given or known[name].default is None)]
     # A known covariance needs no width beside it.
     return law, stated, [] if curve.covariance is not None and not given else unstated

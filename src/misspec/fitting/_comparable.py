@@ -59,7 +59,9 @@ def shared_groups(models: Mapping[str, Model], table: pd.DataFrame, groups: str 
     if groups is None:
         counts = {column: len(set(read_labels(table, column))) for column in sorted(subjects.values())}
         groups = min(counts, key=counts.__getitem__, default=None)
-    for name, column in subjects.items() if groups is not None else ():
+    if groups is None:
+        return None
+    for name, column in subjects.items():
         inner, outer = (read_labels(table, label) for label in (column, groups))
         if len(set(zip(inner, outer, strict=True))) > len(set(inner)):
             raise InputError(

@@ -69,11 +69,11 @@ def _histogram(axes: Axes, first: Estimate, estimates: dict[str, Estimate]) -> s
     else:
         edges = np.histogram_bin_edges(y, int(np.clip(y.size**0.5, 5, _MOST_BARS)))
     step = edges[1] - edges[0]
-    axes.hist(y, edges, color="#d4d4d4", edgecolor="white", label="data")
+    axes.hist(y, edges.tolist(), color="#d4d4d4", edgecolor="white", label="data")
     fine = edges if counting else np.linspace(edges[0] - step, edges[-1] + step, 200)
     for index, (name, found) in enumerate(estimates.items()):
         expected = y.size * step * np.diff(_share_below(found, fine)) / np.diff(fine)
-        marks = {"marker": "o", "markersize": 3} if counting else {}
+        marks: dict[str, Any] = {"marker": "o", "markersize": 3} if counting else {}
         axes.plot((fine[1:] + fine[:-1]) / 2, expected, **_style(index, name), **marks)
     # A density may rise without bound at 0.
     axes.set(ylabel="rows", ylim=(0, min(axes.get_ylim()[1], 2 * np.histogram(y, edges)[0].max())))

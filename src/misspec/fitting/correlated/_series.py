@@ -67,7 +67,7 @@ class Series(Conditional):
         there = patterns > 0
         between = np.abs(patterns[:, None] - patterns[:, :, None])
         correlations = _autocorrelations(phi, np.concatenate([patterns[:, None], between], axis=1))
-        stationary = np.isfinite(correlations).all(axis=(1, 2, 3))
+        stationary = np.asarray(np.isfinite(correlations).all(axis=(1, 2, 3)))
         correlations[~stationary] = np.eye(self.order + 1, self.order, -1)
         with_row = np.where(there, correlations[:, :, 0], 0.0)
         among = np.where(there[:, None] & there[:, :, None], correlations[:, :, 1:], np.eye(self.order))

@@ -167,7 +167,9 @@ def _check(contenders: Mapping[str, Estimate], design: Design) -> None:
     for name, fit in contenders.items() if len(contenders) > 1 else ():
         model = fit.model
         cause = model.dependence.text or (design.groups and f"rows grouped by {design.groups}")
-        if cause := cause or (not model.row_wise(fit.rows, fit.values) and "a function that couples its rows"):
+        if not (cause or model.row_wise(fit.rows, fit.values)):
+            cause = "a function that couples its rows"
+        if cause:
             raise InputError(f"A plan takes new rows to be independent, but model {name!r} has {cause}.")
 
 

@@ -79,7 +79,7 @@ def _grid(choices: Mapping[str, Any]) -> pd.DataFrame:
     listed = math.prod(len(values) for values in choices.values() if not isinstance(values, tuple))
     spans = sum(isinstance(values, tuple) for values in choices.values())
     steps = int(np.clip((_MOST_SITES / listed) ** (1 / max(spans, 1)), 3, _MOST_STEPS))
-    axes = [_steps(*values, steps) if isinstance(values, tuple) else values for values in choices.values()]
+    axes = [_steps(values[0], values[1], steps) if isinstance(values, tuple) else values for values in choices.values()]
     if math.prod(map(len, axes)) <= 2 * _MOST_SITES:
         return pd.DataFrame(list(itertools.product(*axes)), columns=list(choices))
     # A plan must not change from call to call.

@@ -160,7 +160,7 @@ class Subjects(Dependent):
 
         tolerance, bounds = max(tolerance, _FINEST_TOLERANCE), (model.lower, model.upper)
         fits, converged = refit_nearby(totals, len(used), alone(0).totals, values, bounds, tolerance)
-        for fit in np.flatnonzero(~converged):
+        for fit in np.flatnonzero(~converged).tolist():
             found = alone(fit).descend(fits[fit, None], tolerance=tolerance, max_steps=30)
             fits[fit], converged[fit] = found.values[0], found.converged[0]
         return fits, converged

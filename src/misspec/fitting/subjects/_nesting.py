@@ -56,7 +56,8 @@ class Nesting:
 
     def totals(self, values: Floats) -> Floats:
         """Sums of (..., n) over each subject's rows."""
-        return np.add.reduceat(values if self._order is None else values[..., self._order], self._firsts, axis=-1)
+        ordered = values if self._order is None else values[..., self._order]
+        return np.asarray(np.add.reduceat(ordered, self._firsts, axis=-1))
 
     def vectors(self, values: Floats) -> Floats:
         """Sums of (b, n, effects), as (b, subjects, size)."""

@@ -73,4 +73,5 @@ def _update(hessians: Floats, moved: Floats, change: Floats) -> Floats:
     trust = np.where(seen < 0.2 * guessed, 0.8 * guessed / (guessed - seen), 1.0)
     change = trust * change + (1 - trust) * expected
     gained, lost = change / np.sqrt(np.vecdot(moved, change))[:, None], expected / np.sqrt(guessed)
-    return np.nan_to_num(gained[:, None] * gained[..., None] - lost[:, None] * lost[..., None], posinf=0, neginf=0)
+    update: Floats = gained[:, None] * gained[..., None] - lost[:, None] * lost[..., None]
+    return np.where(np.isfinite(update), update, 0.0)

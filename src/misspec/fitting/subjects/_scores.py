@@ -51,7 +51,7 @@ class NewSubjects:
     def residuals(self, y: Floats) -> Floats:
         low, high = self._normal_scores(y)
         middle = special.ndtri(np.clip((special.ndtr(low) + special.ndtr(high)) / 2, _FAR, 1 - _FAR))
-        return np.where((low == high) & np.isfinite(low), low, middle)
+        return np.asarray(np.where((low == high) & np.isfinite(low), low, middle))
 
     def draw(self, rng: np.random.Generator, size: tuple[int, ...]) -> Floats:
         return self._joined(lambda part: part.cohort.draw(part.values, rng, size))
