@@ -203,7 +203,7 @@ def _formulas(fits: "Fits", calibrating: Mapping[str, Any], classical: Mapping[s
             running = given(n_experiments=get("experiments"), n_jobs=get("jobs"), checkpoint=get("checkpoint"))
             comparison, calibration = verdict(fits, {}, seed, **running)
     criteria = fits.criteria(rng=seed, **given(evidence=classical.get("evidence"))) if classical else None
-    check = fits.check(comparison and comparison.best, rng=seed) if len(fits.data) > 1 else None
+    check = fits.check(None if comparison is None else comparison.best, rng=seed) if len(fits.data) > 1 else None
     ordered = given(fits=fits, check=check) if comparison is None else given(verdict=comparison, check=check, fits=fits)
     return ordered | given(criteria=criteria, calibration=calibration)
 

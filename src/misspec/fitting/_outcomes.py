@@ -34,7 +34,7 @@ def outcomes_of(found: Estimate, data: Table | None, groups: str | None = None) 
     # Values that were set by hand owe nothing to any rows.
     estimated = found.converged or bool(np.isfinite(found.covariance).any())
     slopes = _slopes(found, rows) if estimated else {}
-    options = _about_columns(model, table, groups or model.dependence.groups) | {"slopes": slopes}
+    options: dict[str, Any] = _about_columns(model, table, groups or model.dependence.groups) | {"slopes": slopes}
     if own and found.groups is not None:
         options["series"] = found.groups
     if slopes and not own:
@@ -57,7 +57,7 @@ def outcomes_of(found: Estimate, data: Table | None, groups: str | None = None) 
         plain = np.broadcast_to(law.base.cdf(np.zeros(()), at), rows.y.shape) if law.discrete else 0.0
         centre = at["mean"] * (1 - law.cdf(np.zeros(()), at)) / (1 - plain)
     # Given the rows before it, a row with correlated errors is predicted more sharply than its law alone says.
-    given = getattr(type(model.dependence), "arguments", Dependent.arguments)
+    given: Any = getattr(type(model.dependence), "arguments", Dependent.arguments)
     sharper = at if given is Dependent.arguments else given(model.dependence, model, rows, found.values)
     width = np.broadcast_to(law.width(sharper), rows.y.shape)
     y = law.as_curve(rows.y, at)
@@ -90,7 +90,7 @@ def _fits_width(model: Model) -> bool:
 
 
 def _uncensored(model: Model) -> Law:
-    return model.law.base if model.limits else model.law  # type: ignore[attr-defined, no-any-return]
+    return model.law.base if model.limits else model.law  # type: ignore[attr-defined]
 
 
 def _scores(model: Model, rows: Rows, values: Floats) -> tuple[Floats, Floats]:

@@ -186,7 +186,7 @@ def event_scores(labels: NDArray[Any], chances: Floats) -> tuple[Floats, Floats,
 def normal_scores(log_below: Floats, log_above: Floats) -> Floats:
     """From the smaller of the two tails, which keeps its digits however far out it lies."""
     scores = special.ndtri_exp(np.minimum(log_below, log_above))
-    return np.where(log_below < log_above, scores, -scores)
+    return np.asarray(np.where(log_below < log_above, scores, -scores))
 
 
 def _scores(distribution: Any, values: Floats) -> Floats:

@@ -79,8 +79,8 @@ class Adviser:
         names = [self._fresh("c" if len(terms) == 1 else f"c{number}") for number in range(1, len(terms) + 1)]
         added, old = " + ".join(name + term for name, term in zip(names, terms, strict=True)), self.curve.formula
         if self.noise == "binomial":
-            inner = _argument_of("expit", old) or f"logit({old})"
-            formula = f"expit({inner} + {added})"
+            odds = _argument_of("expit", old) or f"logit({old})"
+            formula = f"expit({odds} + {added})"
         elif self.model.law.positive:
             formula = f"exp({inner} + {added})" if (inner := _argument_of("exp", old)) else f"({old}) * exp({added})"
         else:
@@ -232,7 +232,7 @@ class Adviser:
     def _fresh(self, name: str) -> str:
         columns = () if self.outcomes.columns is None else self.outcomes.columns.columns
         taken = {*self.model.symbol_of, *self.model.constants, *self.model.inputs, *self.curve.let, *self.curve.rates}
-        taken |= {*map(folded, columns), self.curve.y}
+        taken |= {*map(folded, columns), self.model.y}
         return next(each for each in (name, *(f"{name}_{i}" for i in range(2, len(taken) + 3))) if each not in taken)
 
     def _readable(self, axis: Axis) -> bool:

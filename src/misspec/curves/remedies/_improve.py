@@ -75,7 +75,7 @@ def improve(fits: "Fits", name: str | None, rng: Seed) -> "Fits":
         for finding in findings:
             for change in adviser.changes(finding)[: 1 if finding.echo else _TRIALS_A_FINDING]:
                 wanted.setdefault(str(change), (finding.kind, change))
-        tried = []
+        tried: list[Trial] = []
         # A change that regroups the folds goes first, so that the others are scored on the same ones.
         for kind, change in sorted(
             list(wanted.values())[:_TRIALS_A_ROUND], key=lambda pair: "random" not in pair[1].settings

@@ -77,8 +77,8 @@ class Distribution:
             return None
         names = getattr(data, "columns", None)
         name = getattr(data, "name", None) if names is None else names[0]
-        rows = pd.DataFrame(index=data.index) if isinstance(data, pd.Series | pd.DataFrame) else None
-        options = {"name": "y" if name is None else str(name), "columns": rows}
+        labels = pd.DataFrame(index=data.index) if isinstance(data, pd.Series | pd.DataFrame) else None
+        options: dict[str, Any] = {"name": "y" if name is None else str(name), "columns": labels}
         return Outcomes.from_distribution(values, self.distribution, discrete=self.discrete, **options)
 
     def _observations(self, data: Any) -> Floats:

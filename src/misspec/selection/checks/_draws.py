@@ -71,7 +71,7 @@ def simulated_outcomes(model: Candidate, data: Any, simulations: int, rng: np.ra
     """The outcomes are whatever parts of ``data`` the model's simulation changes, and the other parts are columns."""
     given, first = _parts(data), [_parts(model.simulate(data, rng=rng)) for _ in range(3)]
     changed = [key for key, part in given.items() if any(not _same(part, other.get(key)) for other in first)]
-    shapes = {np.shape(each.get(key))[:1] for key in changed for each in (given, *first)}
+    shapes = {np.shape(each.get(key, ()))[:1] for key in changed for each in (given, *first)}
     if not changed or len(shapes) > 1 or any(np.ndim(given[key]) not in (1, 2) for key in changed):
         raise InputError(
             f"The outcomes cannot be read from a {type(data).__name__} and its simulation. The data must be an array, "

@@ -2,12 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 
-from misspec._checks import Seed, integer
+from misspec._checks import Floats, Seed, integer
 from misspec._errors import InputError, warn
 from misspec.selection._candidate import Losses
 from misspec.selection._outcomes import Outcomes
@@ -23,7 +23,7 @@ from misspec.selection.checks._scene import Scene, scene_of
 from misspec.selection.checks._unseen import unseen
 from misspec.selection.checks.faults import all_tests, quantiles_view
 
-Columns = Sequence[str] | Mapping[str, Any] | pd.DataFrame | None
+Columns: TypeAlias = Sequence[str] | Mapping[str, Any] | pd.DataFrame | None
 
 
 def check(model: Any, data: Any = None, *, columns: Columns = None, simulations: int = 500, rng: Seed = None) -> Check:
@@ -75,7 +75,7 @@ def _read(candidate: Any, data: Any, simulations: int, rng: np.random.Generator)
 
 def _examine(outputs: list[Simulated], columns: Columns, rng: np.random.Generator) -> Check:
     """Several outputs share the chance of a false finding."""
-    findings, residuals, examined, notes, level = [], [], [], [], LEVEL / len(outputs)
+    findings, residuals, examined, notes, level = [], list[Floats](), [], [], LEVEL / len(outputs)
     for output in outputs:
         outcomes, chosen = _with_columns(output.outcomes, columns)
         if len(outcomes.y) < 2:

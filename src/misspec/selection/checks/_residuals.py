@@ -62,7 +62,7 @@ class Residuals:
         largest = np.abs(stacked).max(axis=0)
         stacked = stacked[:, largest > 0] / largest[largest > 0]
         if not stacked.shape[1]:
-            return stacked
+            return np.asarray(stacked)
         vectors, sizes, _ = np.linalg.svd(stacked, full_matrices=False)
         return np.asfortranarray(vectors[:, sizes > 1e-11 * sizes[0]])
 
@@ -148,4 +148,4 @@ def randomised(low: Floats, high: Floats, uniform: Floats) -> Floats:
     if not finite.all():
         reach = np.abs(z[finite]).max(initial=_IMPOSSIBLE)
         z = np.where(finite, z, np.where(high < 0, -reach, reach))
-    return np.clip(z, -_FARTHEST, _FARTHEST)
+    return np.asarray(np.clip(z, -_FARTHEST, _FARTHEST))

@@ -1,5 +1,7 @@
 """What a check of so many rows could have missed: the size of each fault that it finds four times in five."""
 
+from collections.abc import Callable
+
 import numpy as np
 from scipy import special
 
@@ -51,7 +53,7 @@ def unseen(residuals: Residuals, tests: list[Test], level: float, *, ordered: bo
         return f"With {rows}, chances that are off by under {rounded(points)} points on average could have gone unseen."
     sizes = detectable(residuals, tests, level)
     width = float(np.median(outcomes.width))
-    words = {
+    words: dict[str, tuple[str, Callable[[float], str]]] = {
         "shape": (
             "a missed shape",
             lambda size: f"smaller than about {rounded(size * width)} ({rounded(size)} times the noise)",

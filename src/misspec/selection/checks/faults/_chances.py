@@ -121,7 +121,7 @@ def _shapes(tally: _Tally, axis: Axis, *, by_odds: bool) -> Floats:
         return np.asarray(special.logit(np.clip(tally.expected / tally.rows, 0.501, 0.999))[:, None])
     if axis.values is None:
         return np.eye(size)
-    return np.polynomial.legendre.legvander(np.linspace(-1, 1, size), min(size - 1, 9))
+    return np.polynomial.legendre.legvander(np.linspace(-1, 1, size), min(size - 1, 9)).astype(np.float64)
 
 
 def _tested(tally: _Tally, shapes: Floats, *, by_level: bool, charge: float) -> tuple[float, float] | None:

@@ -70,7 +70,7 @@ def zero_tests(residuals: Residuals) -> Iterator[Test]:
         variance = float(chance @ (1 - chance))
         # A fitted mean takes up part of any surplus of zeros (van den Broek 1995).
         taken = residuals.basis.T @ (chance * outcomes.centre / np.maximum(outcomes.width, 1e-100))
-        variance = max(variance - taken @ taken, 0.2 * variance)
+        variance = max(variance - float(taken @ taken), 0.2 * variance)
         score = float(count_score(zeros.sum(), chance.sum(), variance, residuals.n))
         p = min(special.ndtr(-score) / UPPER_SHARE, special.ndtr(score) / (1 - UPPER_SHARE), 1.0)
         yield Test("zeros", None, float(p), 0.0, partial(_diagnose_zeros, residuals))
@@ -125,7 +125,8 @@ def _against_dispersion(residuals: Residuals) -> tuple[float, float]:
     def log_mass(shift: float, scale: float) -> Floats:
         a, b = (low - shift) / scale, (high - shift) / scale
         far, near = special.log_ndtr(np.where(a > -b, -b, a)), special.log_ndtr(np.where(a > -b, -a, b))
-        return np.nan_to_num(near + np.log(-np.expm1(np.minimum(far - near, -1e-12))), nan=-745, neginf=-745)
+        logs = near + np.log(-np.expm1(np.minimum(far - near, -1e-12)))
+        return np.asarray(np.nan_to_num(logs, nan=-745, neginf=-745))
 
     def inflated(point: Floats) -> float:
         # A negative share takes zeros away.

@@ -72,7 +72,7 @@ def diagnose_curve(residuals: Residuals, sums: Binned, fit: Nested, order: int) 
 def diagnose_stretch(residuals: Residuals, sums: Binned, first: int, last: int, cost: float) -> Diagnosis:
     axis = sums.axis
     inside, is_step = (first <= axis.bins) & (axis.bins <= last), last == axis.size - 1
-    after = residuals.widened(sums.weights * inside, 1 if is_step else 2)
+    after = residuals.widened(sums.weights * inside.astype(np.float64), 1 if is_step else 2)
     missed = axis.sums(residuals.e - after.e) / axis.counts
     low, high = axis.ends(first, last)
     if is_step:
@@ -133,7 +133,7 @@ def _gap(residuals: Residuals, rows: NDArray[np.bool_], shift: float) -> str:
     skew = 0.0 if outcomes.discrete else np.mean(gaps / outcomes.width - outcomes.high)
     width = float(np.mean((gaps - skew * outcomes.width)[rows]) / shift)
     censored = outcomes.censored is not None and outcomes.censored[rows].any()
-    return _size(shift, width if not censored and 0 < width < np.inf else np.mean(outcomes.width[rows]))
+    return _size(shift, width if not censored and 0 < width < np.inf else float(np.mean(outcomes.width[rows])))
 
 
 def _powers(sums: Binned, squares: float, worthwhile: float) -> dict[str, Any] | None:

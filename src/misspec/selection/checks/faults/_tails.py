@@ -147,7 +147,7 @@ def _farthest(residuals: Residuals) -> tuple[int, float]:
 
 
 def _diagnose_outliers(residuals: Residuals, row: int) -> Diagnosis:
-    rows, after, gain = [], residuals, 0.0
+    rows, after, gain = list[int](), residuals, 0.0
     while len(rows) < _MOST_OUTLIERS:
         trial = after.widened(1.0 * (np.arange(residuals.n) == row))
         # An outlier costs a value, and a choice among the rows.

@@ -63,7 +63,7 @@ def nested(shapes: Floats, scores: Floats, information: Floats, cross: Floats, m
     shared = shapes.T @ cross
     plain = shapes.T @ (information[:, None] * shapes)
     gram, target = plain - shared @ shared.T, shapes.T @ scores
-    kept, steps, columns = [], [], []
+    kept, steps, columns = list[int](), list[float](), list[Floats]()
     for j in range(len(gram)):
         # A shape that the model, or the shapes before it, can nearly make would waste a degree of freedom.
         if len(kept) < most and gram[j, j] > 0.005 * plain[j, j] > 0:
