@@ -169,8 +169,8 @@ if __name__ == "__main__":
     parts = {part.__name__: part for part in (false, confusion, improve, speed)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=list(parts))
-    parser.add_argument("--trials", type=int, default=400)
+    parser.add_argument("--trials", type=int)
     arguments = parser.parse_args()
     warnings.simplefilter("ignore", misspec.MisspecWarning)
     for name in arguments.parts:
-        parts[name](arguments.trials, np.random.default_rng(0))
+        parts[name](arguments.trials or (200 if name == "false" else 100), np.random.default_rng(0))
