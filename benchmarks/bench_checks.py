@@ -79,7 +79,7 @@ TRUE = {
     ),
     "extra zeros": (COUNTS.replace(zeros="fitted"), 150, lambda t, r: r.poisson(rate(t)) * (r.random(len(t)) > 0.2)),
     "yes or no": (CHANCE, 150, lambda t, r: 1 * (r.random(len(t)) < special.expit(0.4 * t.x - 2))),
-    "Weibull, a third censored": (LIFETIMES, 150, lifetimes),
+    "Weibull, censored": (LIFETIMES, 150, lifetimes),
     "AR(1) errors": (LINE.replace(correlation="ar1"), 150, lambda t, r: line(t) + ar1(len(t), 0.7, r)),
     "random batches": (LINE.replace(random={"a": "batch"}), 150, lambda t, r: noisy(t, r) + r.normal(size=10)[t.batch]),
 }

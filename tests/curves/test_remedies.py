@@ -115,7 +115,8 @@ def test_a_function_gets_the_remedies_that_need_no_formula():
         ("sleepstudy", "Reaction", "a + b * Days", "gaussian", "groups", "random = { a = 'Subject', b = 'Subject' }"),
     ],
 )
-def test_the_textbook_faults_are_found_and_mended(shared, name, y, formula, noise, kind, setting):
+def test_the_textbook_faults_are_found_and_mended(shared, monkeypatch, name, y, formula, noise, kind, setting):
+    monkeypatch.setattr("misspec.curves.remedies._improve._ROUNDS", 1)
     table = misspec.data.read_table(shared / f"data/textbook/{name}.csv")
     curve = Curve(formula, y=y, start={"a": 1, "b": 0}, noise=noise)
     fits = fit({"plain": curve}, table, folds=3, restarts=0, rng=0)
@@ -123,6 +124,14 @@ def test_the_textbook_faults_are_found_and_mended(shared, name, y, formula, nois
     first = next(trial for trial in fits.improve(rng=0).improvement.trials if trial.toml)
     assert (first.kind, first.gain > 30) == (kind, True)
     assert setting in first.toml
+
+
+def test_subjects_come_before_the_autocorrelation_that_they_cause(shared):
+    table = misspec.data.read_table(shared / "data/textbook/sleepstudy.csv")
+    curve = Curve("a + b * Days", y="Reaction", start={"a": 250, "b": 10})
+    findings = fit({"pooled": curve}, table, groups="Subject", rng=0).check(rng=0).findings
+    assert (findings[0].kind, findings[0].column) == ("groups", "Subject")
+    assert [each.echo for each in findings if each.kind == "autocorrelation"] == [True]
 
 
 def test_the_commands(cli, shared, tmp_path):
