@@ -11,6 +11,8 @@ install: .venv/.installed
 .venv/.installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --quiet --constraint constraints.txt --editable ".[cluster,bayes,torch,vision,neuro,parquet,dev]"
+	@# lifelines asks for an older pandas than the other tests should run on, and works with this one.
+	$(BIN)/pip install --quiet --quiet --no-deps lifelines
 	touch $@
 
 demo: install

@@ -243,6 +243,8 @@ def test_other_tables_count_from_the_origin_of_the_fitted_one(saved):
     assert fits.data["x"].tolist() == X[4:]
     for new in (["2024-03-10"], ["10/03/2024"], [np.datetime64("2024-03-10")], [10.0]):
         assert found.predict({"x": new}) == pytest.approx([INTERCEPT + 10 * SLOPE])
+    with pytest.warns(MisspecWarning, match="taken as days since 2024-02-29"):
+        fit({"line": LINE}, table, test={"x": [9.0, 10.0], "y": [18.0, 20.0]}, rng=0)
     own = with_times(late, time_axes(late, ["x"]))
     assert found.predict(own) == pytest.approx(found.predict(late))
     assert "x is in days since 2024-02-29" in str(fits) and "x is in days since 2024-02-29" in str(found)

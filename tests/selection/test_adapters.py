@@ -86,11 +86,10 @@ def test_bad_data_for_a_classifier(iris, logistic, change, message):
 @pytest.mark.parametrize(
     ("make", "message"),
     [
-        (lambda X, y: linear_model.LogisticRegression(), "not been fitted"),
-        (lambda X, y: make_pipeline(StandardScaler(), svm.SVC()), "not been fitted"),
+        (lambda X, y: decomposition.PCA(), "not been fitted"),
+        (lambda X, y: make_pipeline(StandardScaler(), svm.SVC()), "no predict_proba"),
         (lambda X, y: linear_model.LogisticRegression, "is the class"),
         (lambda X, y: svm.LinearSVC().fit(X, y), "no predict_proba.*CalibratedClassifierCV"),
-        (lambda X, y: linear_model.Ridge().fit(X, X.iloc[:, 0]), "scipy.stats.norm"),
         (lambda X, y: make_pipeline(StandardScaler(), decomposition.PCA(2)).fit(X), "transformed data"),
         (lambda X, y: decomposition.PCA().fit(X.assign(again=X.iloc[:, 0])), "no variance in some direction"),
         (lambda X, y: stats.norm, "whole family norm"),
@@ -176,7 +175,6 @@ def test_new_style_discrete_distribution():
         (stats.expon(), [1, -2], r"observation 1 \(-2.0\) zero probability"),
         (stats.norm([0, 1, 2]), [1, 2], r"parameters of shape \(3,\) for 2 observations"),
         (stats.norm(), np.ones((3, 2)), "one number an observation"),
-        (stats.norm(), ([1, 2], [3, 4]), "observed values alone"),
         (stats.norm(), [1, np.nan], "observation 1 is nan"),
         (stats.multivariate_normal([0, 0]), np.ones((4, 1)), "has 2 dimensions"),
     ],

@@ -18,6 +18,7 @@ from misspec.data.tables import (
     label_column,
     match_column,
     midnight_doubts,
+    plain_number_doubts,
     stacking_note,
     time_axes,
     with_times,
@@ -145,6 +146,7 @@ def design_for(
         if test is None
         else column_doubts(test, [find_column(test, name) for name in sorted(inputs | outcomes, key=str)])
     )
+    doubts += [] if test is None else plain_number_doubts(test, times)
     texts = {name for model in models.values() for name in (*model.text_inputs, *(c for c, _ in model.levels.values()))}
     plain = {c: axis for c, axis in times.items() if c not in {find_column(table, name) for name in texts}}
     table = with_times(table, plain)

@@ -160,7 +160,7 @@ def _read_table(
     path: Path, options: dict[str, Any], task: str | None, like: Mapping[str, Any] | None, labels: bool
 ) -> Contents:
     from misspec.data.datasets._tabular import from_table, from_table_like
-    from misspec.data.tables import open_table
+    from misspec.data.tables import TimeAxis, open_table, plain_number_doubts
 
     reading = {key: value for key, value in options.items() if key not in ("target", "ignore")}
     table = open_table(path, expected=options.get("target", ()) if like is None else like.get("targets", ()), **reading)
@@ -168,6 +168,8 @@ def _read_table(
         contents = from_table(table, options.get("target", []), options.get("ignore", []), task)
     else:
         contents = from_table_like(table, like, labels)
+        axes = {column["name"]: TimeAxis(**column["time"]) for column in like["inputs"] if "time" in column}
+        contents = replace(contents, doubts=(*contents.doubts, *plain_number_doubts(table, axes)))
     return replace(contents, warned=table.attrs["warnings"])
 
 

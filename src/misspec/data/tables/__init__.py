@@ -15,7 +15,14 @@ from misspec.data.tables._columns import (
 from misspec.data.tables._losses import read_losses
 from misspec.data.tables._replicates import names_in, stack_replicates, stacking_note
 from misspec.data.tables._table import READING_OPTIONS, open_table, read_table
-from misspec.data.tables._times import TimeAxis, holds_times, midnight_doubts, time_axes, with_times
+from misspec.data.tables._times import (
+    TimeAxis,
+    holds_times,
+    midnight_doubts,
+    plain_number_doubts,
+    time_axes,
+    with_times,
+)
 from misspec.data.tables._unpacking import STANDARD_INPUT, is_packed_table
 
 __all__ = [
@@ -35,6 +42,7 @@ __all__ = [
     "midnight_doubts",
     "names_in",
     "open_table",
+    "plain_number_doubts",
     "read_losses",
     "read_table",
     "source_of",

@@ -134,6 +134,17 @@ def _clock_axis(table: pd.DataFrame, name: str, *, may_wrap: bool) -> TimeAxis:
     return TimeAxis(name, "seconds", "0:00:00", reading, float(seconds[0] + seconds[-1]) / 2 if wraps else 0.0)
 
 
+def plain_number_doubts(table: pd.DataFrame, axes: Mapping[str, TimeAxis]) -> list[str]:
+    """Warnings about numbers, such as a spreadsheet's serial days, where the fitted table held times."""
+    columns = {column: axis for name, axis in axes.items() if (column := match_column(table, name)) is not None}
+    return [
+        f"{source_of(table)}, column {column!r}: these numbers stand where the fitted table has times, so they are "
+        f"taken as {axis.unit} since {axis.origin}. If they count from elsewhere, write them as dates or times."
+        for column, axis in columns.items()
+        if table[column].dtype.kind in "iuf" and column not in table.attrs.get("times", ())
+    ]
+
+
 def midnight_doubts(table: pd.DataFrame, axes: Mapping[str, TimeAxis]) -> list[str]:
     """Warnings about times of day that pass midnight more often than an axis can tell."""
     doubts = []

@@ -5,6 +5,7 @@ from misspec.selection.adapters._posterior import Draws, Posterior
 from misspec.selection.adapters._predictive import MIN_LOO_DRAWS, labelled, predictive, reliability_doubts, unreliable
 from misspec.selection.adapters._recognise import adapt_all, recognise, recognise_all
 from misspec.selection.adapters._sklearn import from_estimator
+from misspec.selection.adapters.regressions import from_library, on_one_table
 
 __all__ = [
     "MIN_LOO_DRAWS",
@@ -12,8 +13,10 @@ __all__ = [
     "Posterior",
     "adapt_all",
     "from_estimator",
+    "from_library",
     "is_posterior_file",
     "labelled",
+    "on_one_table",
     "predictive",
     "read_posteriors",
     "recognise",

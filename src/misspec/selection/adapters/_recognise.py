@@ -13,6 +13,7 @@ from misspec.selection.adapters._posterior import Posterior, check_same_outcomes
 from misspec.selection.adapters._predictive import posterior_losses, reliability_doubts
 from misspec.selection.adapters._scipy import Distribution
 from misspec.selection.adapters._sklearn import Classifier, from_estimator
+from misspec.selection.adapters.regressions import on_one_table
 
 
 def adapt_all(
@@ -39,7 +40,7 @@ def recognise_all(
 ) -> tuple[dict[str, Candidate | Losses | Posterior], Any, list[str]]:
     """Like `adapt_all`, but posteriors keep their draws."""
     recognised = {}
-    for name, model in models.items():
+    for name, model in on_one_table(models, data, failures=failures)[0].items():
         try:
             recognised[name] = recognise(name, model)
         except UnscorableError as error:
@@ -56,7 +57,8 @@ def recognise_all(
         relative, doubts = rescaled(fits)
         recognised |= {fit.name: fit for fit in relative}
 
-    distributions = {model.discrete: name for name, model in recognised.items() if isinstance(model, Distribution)}
+    kinds = {name: getattr(model, "discrete", None) for name, model in recognised.items()}
+    distributions = {kind: name for name, kind in kinds.items() if isinstance(kind, bool)}
     if len(distributions) == 2:
         doubts.append(
             f"{distributions[True]!r} gives probabilities and {distributions[False]!r} gives densities. Their losses "
@@ -104,6 +106,6 @@ def _remedy(model: object) -> str:
         signature for signature in ("loss(data)", "simulate(data, *, rng)") if not _has(model, signature.split("(")[0])
     )
     return (
-        f"Give it {lacking}; or pass misspec.Losses, misspec.Posterior, a fitted scikit-learn classifier or density, "
-        "a frozen SciPy distribution or an lmfit result."
+        f"Give it {lacking}; or pass misspec.Losses, misspec.Posterior, a model of scikit-learn, statsmodels or "
+        "lifelines, a frozen SciPy distribution or an lmfit result."
     )

@@ -38,8 +38,8 @@ def from_estimator(name: str, model: Any) -> "Classifier | Gaussians":
             "Transform the data once for all the models, and pass the last step alone."
         )
     raise InputError(
-        f"Model {name!r} is a {kind}, which is neither a classifier nor a PCA, FactorAnalysis or GaussianMixture. "
-        "For a regressor, state its noise: pass scipy.stats.norm(model.predict(X), sigma), with y as the data."
+        f"Model {name!r} is a {kind}, which is neither a classifier, a regressor, nor a PCA, FactorAnalysis or "
+        "GaussianMixture. Give it loss(data) and simulate(data, *, rng)."
     )
 
 

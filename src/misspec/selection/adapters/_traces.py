@@ -68,14 +68,14 @@ def _has_counts(model: Any, rows: NDArray[Any]) -> bool:
 def _has_class_means(model: Any, rows: NDArray[Any], labels: NDArray[Any]) -> bool:
     """Naive Bayes and discriminant analysis hold the mean of each class."""
     means = getattr(model, "theta_", getattr(model, "means_", None))
-    if means is None or not np.isin(model.classes_, labels).all():
+    if means is None or not hasattr(model, "classes_") or not np.isin(model.classes_, labels).all():
         return False
     return same_figures(means, [rows[labels == label].mean(axis=0) for label in model.classes_])
 
 
 def _is_optimal(model: Any, rows: NDArray[Any], labels: NDArray[Any]) -> bool:
     """On its own rows, the gradient of a logistic regression's objective is zero. On others it is as large as noise."""
-    if not (hasattr(model, "coef_") and hasattr(model, "C") and len(rows) > 1):
+    if not (hasattr(model, "coef_") and hasattr(model, "C") and hasattr(model, "classes_") and len(rows) > 1):
         return False
     scores = rows @ model.coef_.T + model.intercept_
     scores = np.column_stack([np.zeros(len(rows)), scores]) if len(model.coef_) == 1 else scores

@@ -12,7 +12,7 @@ from misspec._errors import InputError, warn
 from misspec.selection._candidate import Losses
 from misspec.selection._outcomes import Outcomes
 from misspec.selection._words import listed
-from misspec.selection.adapters import Posterior, recognise
+from misspec.selection.adapters import Posterior, from_library, recognise
 from misspec.selection.checks._causes import LEVEL, find_causes
 from misspec.selection.checks._dependence import own_standard
 from misspec.selection.checks._draws import FEWEST_DRAWS, Simulated, posterior_outcomes, simulated_outcomes
@@ -46,7 +46,7 @@ def check(model: Any, data: Any = None, *, columns: Columns = None, simulations:
     if isinstance(model, Mapping) or isinstance(getattr(model, "held_out", None), Mapping):
         raise InputError("check takes one model. For one of several fitted curves, call fits.check(name).")
     if not (isinstance(model, Outcomes) or hasattr(model, "outcomes_of")):
-        model = recognise(type(model).__name__, model)
+        model = recognise(type(model).__name__, from_library(type(model).__name__, model, data, rng))
     outputs = _read(model, data, simulations, rng)
     with np.errstate(all="ignore"):
         result = _examine(outputs, columns, rng)

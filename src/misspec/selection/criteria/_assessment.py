@@ -74,10 +74,14 @@ def assess(
         result.lack(_OF_DRAWS, "draws for the observations that were fitted")
     elif isinstance(model, Posterior):
         _assess_draws(result, model, plan)
+    elif model is not None and getattr(model, "cross_validated", False):
+        result.add_sum("elpd_held_out", _negated(observed_losses(name, model, data), f"Model {name!r}"))  # type: ignore[arg-type]
     elif model is not None and not isinstance(model, Fittable):
         result.add_sum("log_likelihood", _negated(observed_losses(name, model, data), f"Model {name!r}"))
         result.lack(["aic", "bic"], "the number of fitted parameters, with those of the noise (n_parameters)")
 
+    if n_parameters is None and hasattr(model, "maximises") and model.maximises(data):  # type: ignore[union-attr]
+        n_parameters = model.n_parameters  # type: ignore[union-attr]
     if n_parameters is not None:
         result.values["parameters"] = n_parameters
     if {"parameters", "log_likelihood"} <= result.values.keys():

@@ -1,6 +1,6 @@
 """The main job: which model is better on these data, would it win again, and can any be ruled out?"""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ from misspec._checks import Floats, Seed, one_of
 from misspec._errors import InputError, warn
 from misspec.emd import PROCESSES, checked_c, checked_paths, win_probabilities
 from misspec.selection._inputs import by_name, draw_entropy
+from misspec.selection.adapters import on_one_table
 from misspec.selection.verdict._doubts import doubts_about, seen_rows
 from misspec.selection.verdict._forecast import by_replication, forecast
 from misspec.selection.verdict._reasons import Case, explain
@@ -43,6 +44,8 @@ def compare(
     n_paths: int = 4096,
     groups: ArrayLike | None = None,
     replications: ArrayLike | None = None,
+    y: str | Sequence[str] | None = None,
+    folds: int = 10,
     rng: Seed = None,
     _fitted: Fitted | None = None,
 ) -> Comparison:
@@ -60,8 +63,8 @@ def compare(
     Parameters
     ----------
     models
-        By name: `Candidate`, `Losses` or `Posterior` objects, fitted scikit-learn models, frozen SciPy distributions
-        or lmfit results.
+        By name: `Candidate`, `Losses` or `Posterior` objects, curves, frozen SciPy distributions, lmfit results, or
+        models of scikit-learn, statsmodels or lifelines. Those that are not fitted yet are cross-validated.
     data
         What the models score, best not the data they were fitted to. Not needed for `Losses` and `Posterior`.
     c
@@ -74,6 +77,10 @@ def compare(
         One label per observation. Observations that depend on each other (a subject, a block of time) share one.
     replications
         One label per observation: the run, year or site, where the experiment was repeated. The forecast pools them.
+    y
+        If ``data`` is a table and no model names its measured column: that column, or those of durations and events.
+    folds
+        The parts that unfitted models hold out in turn. All share them, and ``groups`` stay whole.
 
     Returns
     -------
@@ -88,6 +95,7 @@ def compare(
         raise InputError(f"{len(named)} models × {n_paths:,} paths is beyond the limit of {_MAX_DRAWS:,} draws.")
     failures = dict(fitted.failures)
     present = {name: model for name, model in named.items() if name not in failures}
+    present, how = on_one_table(present, data, y=y, folds=folds, groups=groups, entropy=entropy, failures=failures)
     scored = score(present, data, groups, process, entropy, replications=replications, failures=failures)
     names = scored.names
     if len(names) < 2 and _fitted is None:
@@ -145,7 +153,7 @@ def compare(
         replications=by_replication(scored, tests),
         _evidence=Evidence(names, grids, unjudged, tests, threshold, c, probability, entropy),
         _n_experiments=fitted.n_experiments,
-        _notes=(*fitted.notes, *unsure),
+        _notes=(*fitted.notes, *how, *unsure),
     )
 
 

@@ -114,7 +114,7 @@ def score(
     simulated, grids = [], []
     with progress("Simulating the models", len(names)) as advance:
         for position, name in enumerate(names):
-            losses = _simulated_losses(name, adapted[name], data, count_cells(n_observed, process), entropy)
+            losses = _simulated_losses(name, adapted[name], data, n_observed, process, entropy)
             if losses is not None:
                 simulated.append(position)
                 grids.append(make_grid(observed[name], losses, process))
@@ -159,16 +159,20 @@ def _count_parameters(model: Candidate | Losses) -> float:
     return len(model.parameters) if isinstance(model, Fittable) else np.nan
 
 
-def _simulated_losses(name: str, model: Candidate | Losses, data: Any, n_cells: int, entropy: int) -> Floats | None:
+def _simulated_losses(
+    name: str, model: Candidate | Losses, data: Any, n_observed: int, process: str, entropy: int
+) -> Floats | None:
     what = f"Simulated losses of model {name!r}"
     if isinstance(model, Losses):
         return None if model.simulated is None else checked_losses(model.simulated, what)
     # All models draw the same random numbers, so that the luck of the simulation separates none of them.
     rng = np.random.default_rng(child_seed(entropy, "simulate"))
-    batches, missing = [], min(_WANTED_PER_CELL * n_cells, _MOST_WANTED)
+    batches, missing = [], min(_WANTED_PER_CELL * count_cells(n_observed, process), _MOST_WANTED)
     # A model that can skip the tables between its simulations and their losses is many times faster on few rows.
     if hasattr(model, "own_losses"):
         return checked_losses(model.own_losses(missing, rng), what)
+    if hasattr(model, "simulated_losses"):
+        return checked_losses(model.simulated_losses(data, -(-missing // n_observed), rng), what)
     while missing > 0:
         batches.append(checked_losses(observed_losses(name, model, model.simulate(data, rng=rng)), what))
         missing -= len(batches[-1])
