@@ -109,7 +109,7 @@ def _from_text(table: pd.DataFrame, name: str) -> Floats:
     readings = [
         np.array([*(to_float(cell, mark) for cell in cells), np.nan])[np.asarray(codes)] for mark in marks or "."
     ]
-    return min(readings, key=lambda values: np.isnan(values).sum())
+    return np.asarray(min(readings, key=lambda values: np.isnan(values).sum()), dtype=np.float64)
 
 
 def two_readings(table: pd.DataFrame, name: str) -> str:
@@ -166,7 +166,7 @@ def text_column(table: pd.DataFrame, name: str) -> NDArray[np.str_]:
     """`label_column` as text, in which the number 2.0 is "2"."""
     codes, labels = pd.factorize(pd.Series(label_column(table, name)))
     texts = [shortest(label) if isinstance(label, float) else str(label) for label in labels.tolist()]
-    return np.array(texts, dtype=str)[np.asarray(codes)]
+    return np.asarray(np.array(texts, dtype=str)[codes], dtype=np.str_)
 
 
 def row_word(table: pd.DataFrame) -> str:

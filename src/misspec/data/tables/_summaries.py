@@ -174,7 +174,7 @@ class Summaries:
             return np.asarray(column, dtype=np.float64)
         codes, cells = pd.factorize(column)
         numbers = [cell if type(cell) is float else to_float(tidy(str(cell)), self._mark) for cell in cells.tolist()]
-        return np.take([*numbers, np.nan], codes)
+        return np.asarray(np.take([*numbers, np.nan], codes), dtype=np.float64)
 
     def _candidate(self, position: int) -> _Candidate:
         return _Candidate(self._row(position), self._columns, self._values[:, position], self._mark)
@@ -256,7 +256,7 @@ class Summaries:
         centre = np.nan_to_num(head["mean"])
 
         def running(first: Floats, rest: Floats, how: np.ufunc = np.add) -> Floats:
-            return how.accumulate(np.vstack([first, rest[:-1]]))  # type: ignore[no-any-return]
+            return how.accumulate(np.vstack([first, rest[:-1]]))
 
         shifted = np.nan_to_num(self._values[:, top:].T - centre)
         count = running(head["count"], np.isfinite(self._values[:, top:].T) * 1.0)
