@@ -163,7 +163,7 @@ def _doubts(found: Estimate, optimum: Optimum) -> Iterator[str]:
         yield f"A restart beat the fit from the starting values, with {found}. If that makes no sense, set bounds."
     yield from model.dependence.doubts(model, found.rows, values)
     on_bound = (values == model.lower) | (values == model.upper)
-    for index in np.flatnonzero(on_bound):
+    for index in np.flatnonzero(on_bound).tolist():
         yield f"{model.names[index]} ended on its bound, {values[index]:g}, and has no standard error."
     for index, (low, high) in optimum.spans.items():
         digits = 2 + max(0, math.ceil(math.log10(max(abs(low), abs(high)) / (high - low))))

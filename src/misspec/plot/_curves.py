@@ -135,7 +135,10 @@ def _scatter(axes: Axes, dots: _Dots, chosen: NDArray[np.bool_] | slice, **style
     axes.plot(x[side == 0], y[side == 0], marker="o", **style)
     for direction, marker in ((1, "^"), (-1, "v")):
         if (censored := side == direction).any():
-            larger = {"markersize": 1.5 * style["markersize"], "label": "censored" if "label" in style else None}
+            larger: dict[str, Any] = {
+                "markersize": 1.5 * style["markersize"],
+                "label": "censored" if "label" in style else None,
+            }
             axes.plot(x[censored], y[censored], marker=marker, **style | larger)
 
 

@@ -73,7 +73,8 @@ class Profile:
         own_spacing = quantities.spacing(self.values)
         points, curvature = np.tile(self.values, (count, 1)), np.tile(np.eye(r), (count, 1, 1))
         gradient, (deviance, reach, furthest) = np.zeros((count, r)), np.zeros((3, count))
-        settled, active = np.zeros(count, dtype=bool), np.arange(count)
+        settled = np.zeros(count, dtype=bool)
+        active: NDArray[np.intp] = np.arange(count)
         for _ in range(_MAX_STEPS // 4 if self.costly else _MAX_STEPS):
             here, each, room = points[active], np.arange(active.size), limit[active] - deviance[active]
             normal = sign[active, None] * quantities.slopes(here, own_spacing)[each, :, which[active]] @ self.axes
@@ -92,7 +93,8 @@ class Profile:
             furthest[active[done]] = (reach[active] + np.where(room < 0.1, gain, 0.0))[done]
             if done.all():
                 break
-            active, here, move, gain, price, room = (part[~done] for part in (active, here, move, gain, price, room))
+            active = active[~done]
+            here, move, gain, price, room = (part[~done] for part in (here, move, gain, price, room))
             each = np.arange(active.size)
 
             trials = np.clip(here[:, None] + _FRACTIONS[:, None] * move[:, None], self.lower, self.upper)

@@ -143,7 +143,7 @@ def _expected_root(jacobian: Floats, undetermined: Mask) -> tuple[Floats, Floats
     largest = np.abs(jacobian).max(axis=1)
     moves = largest > 0
     lengths = np.where(moves, largest * np.linalg.norm(jacobian / largest[:, None], axis=1), 1.0)
-    directions, strengths, _ = np.linalg.svd(np.linalg.qr((jacobian / lengths[:, None]).T, mode="r").T)
+    directions, strengths, _ = np.linalg.svd(np.transpose(np.linalg.qr((jacobian / lengths[:, None]).T, mode="r")))
     strengths = np.pad(strengths, (0, lengths.size - strengths.size))
     firm = strengths > (1e-7 if (undetermined & moves).any() else 1e-13)
     # A ridge leaves some functions of its parameters determined, as a * b. Any other kind of freedom leaves none.

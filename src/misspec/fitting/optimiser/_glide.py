@@ -26,7 +26,7 @@ def glide(surface: Surface, starts: Floats, tolerance: float, max_steps: int) ->
     axes = np.zeros((count, k, k))
     for _ in range(min(max_steps, _MAX_STEPS)):
         points = trial[:, None] + offsets * spacing[:, None]
-        inside = ((surface.lower < points) & (points < surface.upper)).all(axis=(1, 2))
+        inside = np.asarray(((surface.lower < points) & (points < surface.upper)).all(axis=(1, 2)))
         if not inside.all():
             points = np.where(inside[:, None, None], points, values[:, None])
         around = surface.at(points)
