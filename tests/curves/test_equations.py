@@ -5,7 +5,8 @@ import pytest
 from scipy import special
 from scipy.integrate import solve_ivp
 
-from misspec import InputError
+from misspec import InputError, report
+from misspec.curves import Curve, fit
 from misspec.curves.equations import Equations, _rates
 
 T = np.array([3.0, 0.0, 0.5, 10.0, 3.0, 24.0])
@@ -110,3 +111,55 @@ def test_bad_parameters_cost_bounded_work_and_spoil_no_others(monkeypatch):
 def test_mistakes_name_the_setting(settings, message):
     with pytest.raises(InputError, match=message):
         Equations(**{"formula": "y", "time": "x", "rates": {"y": "-y"}, "initial": {"y": 1}, "let": {}} | settings)
+
+
+@pytest.fixture(scope="module")
+def doses():
+    rng = np.random.default_rng(0)
+    hours, subject = np.tile([0.5, 1, 2, 4, 8], 6), np.repeat(list("abcdef"), 5)
+    dose, rate = np.repeat([[1.0, 2, 3, 1, 2, 3], 0.4 + 0.08 * rng.standard_normal(6)], 5, axis=1)
+    return {
+        "hours": hours,
+        "subject": subject,
+        "dose": dose,
+        "y": dose * np.exp(-rate * hours) + rng.normal(0, 0.03, 30),
+    }
+
+
+DECAY = {"y": "y", "time": "hours", "rates": {"A": "-k * A"}, "initial": {"A": "dose"}, "start": {"k": 1}}
+
+
+@pytest.mark.parametrize("settings", [{}, {"per": {"k": "subject"}}, {"random": {"k": "subject"}}], ids=str)
+def test_a_fit_of_equations_equals_that_of_their_closed_form(doses, settings):
+    closed = Curve("dose * exp(-k * hours)", y="y", start={"k": 1}, **settings).fit(doses, restarts=0)
+    found = Curve("A", **DECAY, **settings).fit(doses, restarts=0)
+    assert found.log_likelihood == pytest.approx(closed.log_likelihood, abs=1e-4)
+    assert found.errors == pytest.approx(closed.errors, rel=0.01)
+    assert found.intervals["sigma"] == pytest.approx(closed.intervals["sigma"], rel=0.01)
+
+
+@pytest.mark.filterwarnings("ignore::misspec.MisspecWarning")
+def test_equations_reach_the_verdict_criteria_calibration_and_report(doses, tmp_path):
+    prior = {"k": "uniform(0, 2)", "sigma": "log-uniform(0.01, 1)"}
+    rivals = {"first order": Curve("A", **DECAY, prior=prior), "line": Curve("dose - k * hours", y="y", start=["k"])}
+    fits = fit(rivals, doses, folds=3, restarts=0, rng=0)
+    verdict, calibration = fits.compare(rng=0), fits.calibrate(c=[0.5], n_experiments=2, rng=0)
+    assert (verdict.contenders, fits.x, calibration.n_experiments) == (["first order"], "hours", 2)
+    report.write(verdict, tmp_path / "page.html", fits, fits.criteria(rng=0, mdl_samples=16), calibration)
+    assert "dA/dt = -k * A" in (tmp_path / "page.html").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"time": "hours - 1"}, "time is -0.5 on row 0.*Shift it"),
+        ({"time": "3"}, "time uses no column"),
+        ({"time": "hours / 24", "rates": {"A": "-k * hours * A"}}, "write t for the time"),
+        ({"time": "hour"}, "Did you mean 'hours'"),
+        ({"start": {"k": 1, "A": 1}}, "'A' is defined in rates"),
+        ({"rates": {"A": "k * A^2"}, "start": {"k": 9}}, "equations"),
+    ],
+)
+def test_mistakes_that_only_the_table_shows(doses, settings, message):
+    with pytest.raises(InputError, match=message):
+        Curve("A", **DECAY | settings).fit(doses, restarts=0)

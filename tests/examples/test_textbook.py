@@ -15,17 +15,27 @@ ABSENT = {"boehm": {"nominal"}}
 # Models that these data must tell from the best. Others may be contenders even where AIC is clear: see the manual.
 BEATEN = {
     "biochemists": {"poisson", "zero_inflated_poisson_constant", "zero_inflated_poisson"},
+    "boehm": {"equal_transport"},
     "clotting": {"gamma_log", "log_normal_log"},
     "epilepsy": {"poisson"},
     "gbsg2": {"exponential", "weibull", "log_logistic", "log_normal_no_predictors", "weibull_no_predictors"},
     "groundbeef": {"normal"},
+    "hd164922": {"no_planet", "one_sinusoid"},
+    "influenza": {"sir_poisson"},
     "lakehuron": {"trend_independent", "trend_ar1"},
     "menarche": {"cloglog"},
     "orange": {"pooled", "random_half"},
     "pantheon": {"einstein_de_sitter", "empty"},
+    "puromycin": {"all_shared", "own_K"},
     "quine": {"poisson"},
     "sleepstudy": {"pooled", "random_intercept"},
     "theoph": {"pooled", "random_absorption", "random_clearance"},
+}
+# Settings that keep the slowest problems quick. The search for periods has tests of its own.
+QUICK = {
+    "boehm": {"restarts": 0},
+    "hd164922": {"restarts": 0, "start": {"offset": 0, "jitter": 3, "P1": 1200, "P2": 75.7}},
+    "influenza": {"restarts": 0},
 }
 # Our names for the reference's derived quantities.
 DERIVED = {"ED10": "EC10", "ED50": "EC50", "age_at_50_percent": "median_age", "return_level_100": "level_100"}
@@ -36,7 +46,7 @@ DERIVED = {"ED10": "EC10", "ED50": "EC50", "age_at_50_percent": "median_age", "r
 def test_the_fits_and_the_standing_agree_with_the_reference(path, shared):
     name, folder = path.stem, shared / "data/textbook"
     reference = tomllib.loads((folder / path.name).read_text(encoding="utf-8"))["models"]
-    fits = fit_file(path, data=folder / f"{name}.csv", rng=0)
+    fits = fit_file(path, data=folder / f"{name}.csv", rng=0, **QUICK.get(name, {}))
     assert reference.keys() - fits.models.keys() == ABSENT.get(name, set())
     stated = {model: known for model, known in reference.items() if model in fits.models}
     for model in [model for model in stated if fits.models[model].curve.x_sigma]:

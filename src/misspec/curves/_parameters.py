@@ -108,14 +108,9 @@ class Declared:
 
     def _parameter(self, symbol: str, level: tuple[str, str] | None, lowest: float, highest: float) -> Parameter:
         name = symbol if level is None else f"{symbol}[{level[1]}]"
-        start, bounds, prior = (
-            given.get(name, given.get(symbol, default))
-            for given, default in (
-                (self._start, math.nan),
-                (self._given["bounds"], (None, None)),
-                (self._given["prior"], None),
-            )
-        )
+        start = self._start.get(name, self._start.get(symbol, math.nan))
+        bounds = self._given["bounds"].get(name, self._given["bounds"].get(symbol, (None, None)))
+        prior = self._given["prior"].get(name, self._given["prior"].get(symbol))
         low, high = _interval(name, bounds)
         # A law's own constants need no start, so one that they cannot take is passed over.
         if math.isfinite(lowest) and not max(low, lowest) < start <= min(high, highest):

@@ -9,11 +9,13 @@ import pandas as pd
 from misspec._errors import InputError, warn
 from misspec.curves._curve import Curve
 from misspec.curves.named import MODELS, UnsuitedError, members, written_out
-from misspec.data.tables import finite_column
+from misspec.data.tables import finite_column, stack_replicates
 from misspec.fitting import Table, about, as_frame
 
 
-def named_models(names: str | Sequence[str], data: Table, *, y: str, **settings: Any) -> dict[str, Curve]:
+def named_models(
+    names: str | Sequence[str], data: Table, *, y: str | Sequence[str], **settings: Any
+) -> dict[str, Curve]:
     """Named models with starting values from ``data``, ready for `fit`. ``misspec models`` lists them.
 
     Parameters
@@ -24,9 +26,10 @@ def named_models(names: str | Sequence[str], data: Table, *, y: str, **settings:
     y, settings
         As for `Curve`: ``x`` names the input, and the others apply to every model.
     """
-    curves, doubts = suited({name: Curve(name, y=y, **settings) for name in members(names)}, as_frame(data))
+    table, measured = stack_replicates(as_frame(data), y)
+    curves, doubts = suited({name: Curve(name, y=measured, **settings) for name in members(names)}, table)
     warn(doubts)
-    return curves
+    return {name: curve.replace(y=y) for name, curve in curves.items()}
 
 
 def suited(curves: Mapping[str, Curve], table: pd.DataFrame) -> tuple[dict[str, Curve], list[str]]:
@@ -35,7 +38,7 @@ def suited(curves: Mapping[str, Curve], table: pd.DataFrame) -> tuple[dict[str, 
     distributions = [name for name in curves if MODELS[name].noise is not None]
     # Probabilities of counts and densities are not on one scale, so a set holds one kind.
     if len({MODELS[name].counts for name in distributions}) > 1:
-        y = finite_column(table, curves[distributions[0]].y)
+        y = finite_column(table, str(curves[distributions[0]].y))
         whole = bool(((y >= 0) & (y == np.round(y))).all())
         counts = whole and (y.min() == 0 or np.median(y) < 20)
         curves = {name: curves[name] for name in curves if name not in distributions or MODELS[name].counts == counts}

@@ -82,7 +82,8 @@ def _curve(top: Settings, own: Settings, y: str, columns: Collection[str]) -> Cu
     settings["constants"] = shared("constants", names - {*own["start"], *bare.fitted.values()})
     # A name in both start and constants at the top is left for Curve to refuse.
     fixed = settings["constants"].keys() - (tables["start"].keys() - _keys(own, "constants"))
-    curve = Curve(y=y, **settings, **{key: shared(key, names - fixed) for key in (*DECLARING, "x_sigma")})
+    settings |= {key: shared(key, names - fixed) for key in (*DECLARING, "x_sigma")}
+    curve = Curve(y=y, **settings)
 
     # Some parameters, such as the spread of a random effect, exist only now.
     model = curve._model

@@ -238,6 +238,8 @@ class Model(Statement):
             return None
         row = int(possible.argmin())
         value = {name: np.broadcast_to(argument, y.shape)[row] for name, argument in at.items()}
+        if np.isnan(value["mean"]) and hasattr(self.predictor, "why_nan"):
+            return row, self.predictor.why_nan
         stated = "".join(f" and {name} is {value[name]:g}" for name, given in self.arguments.items() if given.names)
         return row, f"the curve is {value['mean']:g}{stated}, where the noise model needs {self.law.needs}"
 

@@ -27,6 +27,7 @@ class Predictor(Protocol):
     - ``row_wise``: whether a row's value depends on that row alone (the default), or None if that is unknown. If it
       does not, the predictor only ever sees whole tables.
     - ``labels``: the names that it reads as text.
+    - ``why_nan``: what to tell a user whose starting values give NaN.
     - ``precision``: the relative error of its values, and ``costly``: whether the search should spare it.
     - ``starts(inputs, y)``: starting values by name, for the parameters that have none.
     """

@@ -13,6 +13,7 @@ from misspec.curves.formulas import Expression, Graph, Node, Program, below, def
 from misspec.fitting import suggestion
 
 MAX_STATES = 200
+_REMEMBERED_ROWS = 2_000
 
 
 class Equations(Expression):
@@ -23,6 +24,10 @@ class Equations(Expression):
     """
 
     costly = True
+    why_nan = (
+        "the equations give no value: their solution from time 0 explodes or changes too fast to follow, or a rate or "
+        "the formula is NaN. If the clock should start elsewhere, shift time, as in Year - 1900"
+    )
 
     def __init__(
         self, formula: str, time: Any, rates: Any, initial: Any, let: Mapping[str, Any], taken: Collection[str] = ()
@@ -54,7 +59,7 @@ class Equations(Expression):
         inputs = [graph.node("name", value=name) for name in self.names]
         self._time = Program(inputs, [when])
         self._setup = Program(inputs, [*starts, *self._rates.settings])
-        self._last: tuple[object, Floats] = None, np.empty(0)
+        self._recent: dict[object, Floats] = {}
         self._output = Program([*inputs, *states], [output])
 
     def times(self, values: Mapping[str, Any]) -> Floats:
@@ -62,23 +67,24 @@ class Equations(Expression):
         return np.asarray(self._time(*[values.get(name) for name in self.names])[0])
 
     def __call__(self, values: Mapping[str, Any]) -> Floats:
-        inputs = [values[name] for name in self.names]
+        inputs = [np.asarray(values[name]) for name in self.names]
+        if any(given.size > _REMEMBERED_ROWS or (given.ndim > 1 and len(given) > 1) for given in inputs):
+            return self._solved(inputs)
+        # The criteria ask for the same few curves again with each data set that they simulate.
+        key = tuple((given.shape, given.tobytes()) for given in inputs)
+        if (curve := self._recent.get(key)) is None:
+            if len(self._recent) > 2 * len(self.names) + 64:
+                self._recent.clear()
+            curve = self._recent[key] = self._solved(inputs)
+        return curve.copy()
+
+    def _solved(self, inputs: Sequence[Any]) -> Floats:
         setup = np.broadcast_arrays(*self._setup(*inputs))
         problems, which = _distinct(np.stack(setup, axis=-1, dtype=np.float64).reshape(-1, len(setup)))
-        which, times = np.broadcast_arrays(which.reshape(setup[0].shape), self.times(values))
+        which, times = np.broadcast_arrays(which.reshape(setup[0].shape), self._time(*inputs)[0])
         # A search, which sends batches, should not wait as long for one of its guesses as a user would for a result.
-        states = self._remembered(problems, which.ravel(), times.ravel(), patient=which.ndim < 2)
+        states = solve(self._rates, problems, which.ravel(), times.ravel(), patient=which.ndim < 2)
         return np.asarray(self._output(*inputs, *states.T.reshape(-1, *which.shape))[0])
-
-    def _remembered(self, problems: Floats, which: Any, times: Floats, *, patient: bool) -> Floats:
-        """A finished fit is asked for its curve many times over, so the last single solution is kept."""
-        key = (problems.tobytes(), times.tobytes()) if len(problems) == 1 else None
-        if key is not None and (last := self._last)[0] == key:
-            return last[1].copy()
-        states = solve(self._rates, problems, which, times, patient=patient)
-        if key is not None and np.isfinite(states).all():
-            self._last = key, states.copy()
-        return states
 
 
 def _names(nodes: Sequence[Node]) -> set[str]:

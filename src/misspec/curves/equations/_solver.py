@@ -49,7 +49,7 @@ def solve(rates: Rates, problems: Floats, which: Any, times: Floats, *, patient:
     """
     states = np.full((which.size, rates.n), np.nan)
     grid, places = np.unique(np.maximum(times, 0.0), return_inverse=True)
-    possible = np.isfinite(problems[:, : rates.n]).all(axis=1)
+    possible = np.asarray(np.isfinite(problems[:, : rates.n]).all(axis=1))
     possible[which[~np.isfinite(times)]] = False
 
     def attempt(members: Any, patience: _Patience) -> bool:

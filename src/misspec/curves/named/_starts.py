@@ -67,11 +67,11 @@ def _periods(x: Floats, y: Floats, span: float, shortest: float) -> Floats:
         power[position] = abs(wave.sum())
     peaks = np.flatnonzero((power >= np.append(0, power[:-1])) & (power >= np.append(power[1:], 0)))
     near = frequencies[peaks[np.argsort(-power[peaks])[:8]], None] + step * np.linspace(-0.8, 0.8, 9)
-    return np.maximum(np.concatenate([1 / near.ravel(), 2 / near[0]]), shortest * (1 + 1e-6))
+    return np.asarray(np.maximum(np.concatenate([1 / near.ravel(), 2 / near[0]]), shortest * (1 + 1e-6)))
 
 
 def evaluated(given: Any, symbols: Mapping[str, Any]) -> Floats:
-    return Formula(given, "The catalogue")(symbols) if isinstance(given, str) else np.asarray(given, dtype=np.float64)
+    return np.asarray(Formula(given, "The catalogue")(symbols) if isinstance(given, str) else given, dtype=np.float64)
 
 
 @np.errstate(all="ignore")
@@ -79,7 +79,7 @@ def starts(
     entry: Entry, x: Floats, y: Floats, held: Mapping[str, float], support: tuple[float, float], x0: float
 ) -> tuple[dict[str, float], dict[str, Any]]:
     """The best of the entry's candidates that keeps ``held`` and stays within ``support``; and the summaries."""
-    columns = {"x": x, "dx": x - x0, "pi": np.pi}
+    columns: dict[str, Any] = {"x": x, "dx": x - x0, "pi": np.pi}
     curve, left = Formula(entry.formula, "The formula"), y
     if entry.after is not None:
         simpler = MODELS[entry.after]

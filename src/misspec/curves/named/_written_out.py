@@ -45,7 +45,7 @@ def written_out(curve: C, table: pd.DataFrame | None) -> C:
     own = {key: value for key in ("noise", "df", "zeros") if (value := getattr(entry, key)) is not None}
     settings = own | {key: value for key, value in curve.settings.items() if key not in ("formula", "x")}
     x = _input(curve, table) if entry.has_input else "0"
-    start, bounds, x0 = dict.fromkeys(entry.parameters, math.nan), {}, 0.0
+    start, bounds, x0 = dict.fromkeys(entry.parameters, math.nan), dict[str, Any](), 0.0
     if table is not None:
         start, bounds, x0 = _from_data(entry, curve, settings, x, table)
 
@@ -65,7 +65,7 @@ def written_out(curve: C, table: pd.DataFrame | None) -> C:
         settings[setting] = {_spelt(name, names): value for name, value in settings[setting].items()}
     derived = {name: _spelt(text, names) if isinstance(text, str) else text for name, text in curve.derived.items()}
     settings["derived"] = _derived(entry, words, settings.get("per", {}), table) | derived
-    return replace(curve, formula=_spelt(entry.formula, words), x=None, **settings)  # type: ignore[no-any-return]
+    return replace(curve, formula=_spelt(entry.formula, words), x=None, **settings)
 
 
 def _spelt(text: str, words: Mapping[str, str]) -> str:
@@ -101,7 +101,7 @@ def _from_data(
 ) -> tuple[dict[str, float], dict[str, Any], float]:
     """The starts, the bounds and the origin of x."""
     law, trials = law_of(settings.get("noise", "gaussian")), settings.get("trials")
-    arguments = {"trials": Formula(trials, "trials")} if isinstance(trials, str | int | float) else {}
+    arguments = {"trials": Formula(str(trials), "trials")} if isinstance(trials, str | int | float) else {}
     reader = Model(curve.y, Formula(x_text, "x"), law, (), arguments, {"pi": np.float64(math.pi)})
     rows = reader.timed(table).read(table, with_y=True)
     at = reader.at(rows.inputs, np.empty(0))
@@ -113,7 +113,7 @@ def _from_data(
     support = (1e-300 if law.positive else -math.inf), (1.0 if law.name == "binomial" else math.inf)
     held = {name: value for name, value in {**curve.start, **curve.constants}.items() if not math.isnan(value)}
     start, summary = starts(entry, x, y, held, support, origin(x))
-    bounds = {name: (0.0, support[1]) for name in _LEVELS if law.positive and name in start}
+    bounds: dict[str, Any] = {name: (0.0, support[1]) for name in _LEVELS if law.positive and name in start}
     bounds |= {name: tuple(float(evaluated(side, summary)) for side in sides) for name, sides in entry.bounds.items()}
     shared = {name: start[name] for name in entry.scan if name not in curve.per} | held
     for name in (name for name in curve.per if name in start and name not in held):
