@@ -75,9 +75,9 @@ class _Pair:
         """
         twice = np.maximum(2 * gains.sum(axis=1), 0)
         if self.dependent:
-            return np.nan_to_num(twice)
+            return np.asarray(np.nan_to_num(twice))
         inflation = self.scatter(gains) / twice
-        return np.nan_to_num(twice / (np.maximum(inflation, 1) if self.units is None else inflation))
+        return np.asarray(np.nan_to_num(twice / (np.maximum(inflation, 1) if self.units is None else inflation)))
 
     def nested_p(self, gains: Floats) -> Floats:
         """By the F law, which is exact for linear models and near enough to rank the others."""

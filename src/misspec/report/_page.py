@@ -7,6 +7,7 @@ import numbers
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import TypeAlias
 
 import jinja2
 import pandas as pd
@@ -35,7 +36,7 @@ class Bullets:
     items: Sequence[str]
 
 
-Block = str | pd.DataFrame | Picture | Verbatim | Bullets
+Block: TypeAlias = str | pd.DataFrame | Picture | Verbatim | Bullets
 
 
 class Stage(enum.IntEnum):

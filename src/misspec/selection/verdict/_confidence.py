@@ -117,5 +117,5 @@ def _factor(scored: Scored, best: int, models: list[int]) -> Floats:
             if grouped is None
             else [units[part] for units in grouped]
         )
-        factor = np.linalg.qr(np.vstack([factor, np.column_stack(columns)]), mode="r")
+        factor = np.asarray(np.linalg.qr(np.vstack([factor, np.column_stack(columns)]), mode="r"))
     return factor

@@ -81,7 +81,7 @@ def _about_rejections(case: Case, error: Floats, c: float) -> Iterator[str]:
                 f"Model {names[model]} is kept only because its losses lie so far from its own predictions "
                 "that its risk could be almost anything. That is no support for it: check its noise level."
             )
-    for model in np.flatnonzero(np.isin(kinds, ["contender", "behind"])):
+    for model in np.flatnonzero(np.isin(kinds, ["contender", "behind"])).tolist():
         if better := [names[other] for other in np.flatnonzero((kinds == "rejected") & (tests.difference[model] > 0))]:
             yield (
                 f"Model {names[model]} has a higher mean loss than {listed(better)}, yet is not ruled out: its "

@@ -67,7 +67,7 @@ def forecast(scored: Scored, tests: PairedTests) -> Floats:
     members = np.split(np.argsort(home, kind="stable"), np.cumsum(sizes)[:-1])
     chances = np.zeros((len(scored.names),) * 2)
     for first, second in zip(*np.triu_indices(len(chances), 1), strict=True):
-        leads = np.bincount(unit, scored.observed[second] - scored.observed[first])
+        leads = np.asarray(np.bincount(unit, scored.observed[second] - scored.observed[first]), np.float64)
         leads /= np.abs(leads).max() or 1
         totals = np.bincount(home, leads)
         variance = np.bincount(home, (leads - totals[home] * share) ** 2) * sizes / (sizes - 1)

@@ -98,7 +98,8 @@ def _least_errors(scored: Scored, fitted: Fitted) -> Floats | None:
     counts, n = scored.n_parameters, scored.n_observations / fitted.n_experiments
     # With few rows a parameter costs more, as in the corrected AIC.
     cost = n / np.fmax(n - counts - 1, 1)
-    return np.sqrt(fitted.n_experiments * np.fmax(np.abs(counts[:, None] - counts), 1)) * np.outer(cost, cost)
+    extra = np.fmax(np.abs(counts[:, None] - counts), 1)
+    return np.asarray(np.sqrt(fitted.n_experiments * extra) * np.outer(cost, cost))
 
 
 def _lags_without(scored: Scored, model: int, rival: int, failed: NDArray[np.bool_], level: float) -> bool:
