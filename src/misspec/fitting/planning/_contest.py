@@ -116,8 +116,8 @@ def power(outlook: Outlook, *, extra: int, nested: bool, n: float, k: int, level
         shrunk = min(1.0, 2 * gain / outlook.squares)
         margin, spread = np.sqrt(2 * gain * shrunk) - np.sqrt(needed), np.sqrt(outlook.variance * shrunk / (2 * gain))
     else:
-        # Up to 60 rows the verdict's test of this is two-sided.
-        needed = special.stdtrit(free, 1 - level / (2 if n <= 60 else 1))
+        # Either model could have come out ahead, so the verdict's test is two-sided.
+        needed = special.stdtrit(free, 1 - level / 2)
         margin = gain - max(extra, 0) - needed * np.sqrt(outlook.squares + max(abs(extra), 1))
         spread = np.sqrt(outlook.variance)
     return float(special.ndtr(margin / max(spread, 1e-12)))
