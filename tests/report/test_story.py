@@ -53,11 +53,10 @@ def test_the_story_runs_from_the_data_to_the_methods_and_folds_the_rest(tmp_path
 
 
 def test_one_model_has_a_story_without_a_verdict(tmp_path):
-    text = written(tmp_path, fit({"flat": MODELS["flat"]}, TABLE, rng=0))
+    text = written(tmp_path, fit({"steep": Curve("a * x^4", y="y", start={"a": 1})}, TABLE, rng=0))
     assert headings(text) == [
         "Fits",
-        "The distribution",
-        "What is wrong with flat",
+        "What is wrong with steep",
         "Parameters",
         "Methods, to paste into a paper",
         "Settings",
