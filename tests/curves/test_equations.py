@@ -140,12 +140,11 @@ def test_a_fit_of_equations_equals_that_of_their_closed_form(doses, settings):
 
 @pytest.mark.filterwarnings("ignore::misspec.MisspecWarning")
 def test_equations_reach_the_verdict_criteria_calibration_and_report(doses, tmp_path):
-    prior = {"k": "uniform(0, 2)", "sigma": "log-uniform(0.01, 1)"}
-    rivals = {"first order": Curve("A", **DECAY, prior=prior), "line": Curve("dose - k * hours", y="y", start=["k"])}
+    rivals = {"first order": Curve("A", **DECAY), "line": Curve("dose - k * hours", y="y", start=["k"])}
     fits = fit(rivals, doses, folds=3, restarts=0, rng=0)
     verdict, calibration = fits.compare(rng=0), fits.calibrate(c=[0.5], n_experiments=2, rng=0)
     assert (verdict.contenders, fits.x, calibration.n_experiments) == (["first order"], "hours", 2)
-    report.write(verdict, tmp_path / "page.html", fits, fits.criteria(rng=0, mdl_samples=16), calibration)
+    report.write(verdict, tmp_path / "page.html", fits, fits.criteria(rng=0), calibration)
     assert "dA/dt = -k * A" in (tmp_path / "page.html").read_text(encoding="utf-8")
 
 
