@@ -81,6 +81,22 @@ def test_sizes_are_those_of_the_fault():
     assert "correlation of 0.60" in misspec.check(least_squares(table, filtered(errors, 0.6)), rng=0).findings[0].text
 
 
+def test_an_offset_that_the_fit_absorbs_is_given_its_full_size_and_its_place():
+    table, rng = rows(3000)
+    outcomes = least_squares(table, 2 + table.x + rng.normal(size=len(table)), table[["x"]].to_numpy())
+    text = misspec.check(outcomes, rng=0).findings[0].text
+    assert float(re.search(r"offset of about ([\d.]+),", text)[1]) == pytest.approx(2, abs=0.15)
+    assert "above the model from 0 to" in text
+
+
+@pytest.mark.parametrize("noise", [0, 0.003, 0.1])
+def test_a_constant_is_told_of_a_column_that_the_outcome_follows_closely(noise):
+    table, rng = rows(40)
+    y = table.x + noise * rng.normal(size=40)
+    first = misspec.check(stats.norm(y.mean(), y.std()), y, columns=table, rng=0).findings[0]
+    assert (first.kind, first.column) == ("shape", "x")
+
+
 def test_two_faults_are_both_causes_and_the_rest_are_echoes():
     table, rng = rows()
     errors = np.where(table.index == 100, 12, rng.normal(size=len(table)))

@@ -15,6 +15,7 @@ from misspec.selection.checks._axes import MEAN, Axis, along, axes_of
 
 MOST_COLUMNS = 200
 _DERIVED = re.compile(r"resid|^fitted|^predicted|^y_?hat|^y_?pred", re.IGNORECASE)
+_ROW_NUMBER = re.compile(r"id|index|row|rownames|rank|no\.?|#|unnamed.*", re.IGNORECASE)
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,15 +75,18 @@ def _sorted_by_outcome(outcomes: Outcomes) -> bool:
 
 
 def _follows_outcome(name: str, column: pd.Series, y: Floats, ordered: bool) -> bool:
-    """Whether a column is a residual, a rescaling or a coarser form of the outcome, or numbers rows sorted by it."""
-    if _DERIVED.search(name):
+    """Whether a column is a residual or an exact rescaling of the outcome, or numbers rows that are sorted by it.
+
+    Merely rising with the outcome is no such sign: a missed input does that too.
+    """
+    if _DERIVED.search(name) or (not ordered and _ROW_NUMBER.fullmatch(name)):
         return True
-    if column.dtype.kind not in "iufb" or column.nunique() < 2:
+    if column.dtype.kind not in "iuf" or len(y) < 10:
         return False
-    if not ordered and column.is_monotonic_increasing and column.is_unique:
-        return True
     step = -(-len(y) // 2000)
     values, y = column.to_numpy(dtype=float, na_value=np.nan)[::step], y[::step]
-    if len(np.unique(values)) < 3 and len(np.unique(y)) > 2:
+    gaps = np.diff(np.unique(values))
+    # Evenly spaced numbers were set by design.
+    if not gaps.size or np.allclose(gaps, gaps[0], rtol=1e-6, atol=0):
         return False
-    return len(y) >= 10 and any(np.all(np.diff(each[np.lexsort((each, y))]) >= 0) for each in (values, -values))
+    return any(abs(np.corrcoef(values, form)[0, 1]) > 1 - 1e-8 for form in (y, np.log(y), np.sqrt(y)))

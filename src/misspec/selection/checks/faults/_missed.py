@@ -1,6 +1,6 @@
 """A missed shape in words: where and how far the data lie off the model, and the simplest term that follows them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -28,17 +28,30 @@ class Binned:
     cross: Floats
 
 
-def diagnose_offset(residuals: Residuals) -> Diagnosis:
-    after, shift = residuals.widened(np.ones(residuals.n)), residuals.e.mean()
+def diagnose_offset(residuals: Residuals, room: float, axis: Axis | None) -> Diagnosis:
+    """``room`` is the squared length of the part of a constant that the parameters cannot make."""
+    after, shift = residuals.widened(np.ones(residuals.n)), residuals.e.sum() / room
+    # Any column's first shape is this constant too, and the tie goes to the plainer account.
+    gain, facts = residuals.gain(after) - residuals.charge + 0.01, {"form": "polynomial", "degrees": [0]}
+    remedy = "Add a constant to the model, or fit its level."
+    if axis is not None:
+        missed = axis.sums(residuals.e - after.e) / axis.counts
+        parts = [_side(residuals, axis, first, last, missed) for first, last in _lobes(missed, axis.counts)]
+        text = (
+            f"The model lacks an offset of about {rounded(shift * np.mean(residuals.outcomes.width))}, and its fit "
+            f"bends to make up for it: along {axis.words}, the data lie {'; '.join(parts)}."
+        )
+        return replace(_diagnosis(residuals, axis, missed, text, remedy, gain, after, {}), remedy=remedy, facts=facts)
+    shift = residuals.e.mean()
     size = _gap(residuals, np.ones(residuals.n, dtype=bool), shift)
     rows = np.arange(1.0, residuals.n + 1)
     return Diagnosis(
         f"Over all rows, the data lie {'above' if shift > 0 else 'below'} the model, by {size}.",
-        "Add a constant to the model, or fit its level.",
-        residuals.gain(after) - residuals.charge,
+        remedy,
+        gain,
         after,
         View("row", RESIDUAL, thinned(rows, residuals.held_out), band(rows), (rows[[0, -1]], np.full(2, shift))),
-        {"form": "polynomial", "degrees": [0]},
+        facts,
     )
 
 

@@ -24,7 +24,9 @@ def shape_tests(residuals: Residuals, scene: Scene) -> Iterator[Test]:
         squares = float(residuals.e.sum() ** 2 / room)
         gain = explained(squares, residuals.total, residuals.df) - residuals.charge
         p = f_test(squares, 1, residuals.total, residuals.df)
-        yield Test("shape", None, p, gain, partial(diagnose_offset, residuals), 0.5)
+        # Where the parameters take up most of an offset, what they leave of it shows along an input.
+        shown = next((axis for axis in scene.numeric if axis.used), scene.mean) if room < residuals.n / 2 else None
+        yield Test("shape", None, p, gain, partial(diagnose_offset, residuals, room, shown), 0.5)
     axes = list(scene.numeric)
     if scene.mean is not None and not any(axis.used and same_order(axis, scene.mean) for axis in axes):
         axes.append(scene.mean)
