@@ -29,6 +29,8 @@ _FEW_ROWS, _MOST_WORK, _PROBES = 100, 100_000, 3
 _FEW_UNITS = 60
 # A search over periods or breakpoints is taken to try at most this many independent places for each row.
 _PLACES_PER_ROW = 10
+# Searches are simulated only up to this many rows times parameters.
+_MOST_SEARCHED = 3_000
 # A rival that can imitate the model never fits its data worse by more than this many nats.
 _SLACK = 0.25
 
@@ -61,6 +63,10 @@ class _Pair:
     def dependent(self) -> bool:
         """Whether the rival's likelihood itself allows for rows that depend on each other."""
         return bool(self.rival.model.dependence.text)
+
+    @property
+    def searchable(self) -> bool:
+        return self.observed.size * len(self.rival.values) <= _MOST_SEARCHED
 
     def scatter(self, gains: Floats) -> Floats:
         centred = gains - gains.mean(axis=1, keepdims=True)
@@ -125,6 +131,19 @@ def likelihood_ratio(
     return None
 
 
+def _places(fit: Estimate) -> int:
+    """How many parameters a search picked from many places: frequencies, narrow peaks, steps and breakpoints."""
+    problem = fit.model.likelihood(fit.rows)
+    values = fit.values[: len(problem.names)]
+    if not values.size or (curve := problem.separable()) is None:
+        return 0
+    seen = problem.inspect(values, np.ones(values.size, dtype=bool))
+    nudged = np.clip(values + np.diag(seen.spacing), problem.lower, problem.upper)
+    shapes = (problem.curve(nudged) != problem.curve(values[None])).any(axis=1)
+    sharp = (seen.reach < 0.1 * np.abs(values)) | np.isinf(seen.reach)
+    return int((seen.jumps | (sharp & shapes & ~curve.linear)).sum())
+
+
 @dataclass(eq=False)
 class _Trial:
     """Data sets simulated from ``model``, to which it and the ``larger`` ones are fitted."""
@@ -172,7 +191,7 @@ class _Trial:
     def _searched_p(self, pair: _Pair, observed: float, level: float) -> float:
         """The smallest exact test: the real ratio must beat every simulated one, so the first to beat it ends it."""
         count = int(1 / level)
-        if count > _SIMULATIONS[1] or observed * len(self.larger) > level:
+        if count > _SIMULATIONS[1] or observed * len(self.larger) > level or not pair.searchable:
             return 1.0
         outcomes = self.model.simulate(self.rng, count)
         for y, own in zip(outcomes, self.model.refit_many(outcomes)[1], strict=True):
@@ -187,6 +206,9 @@ class _Trial:
         """
         outcomes, rugged = self.model.simulate(self.rng, 4), set()
         for pair in pairs:
+            if not pair.searchable:
+                rugged |= {pair.name} if _places(pair.rival) > _places(self.model) else set()
+                continue
             _, losses, converged = pair.rival.refit_many(outcomes)
             # A fit that runs off towards a limit is in no local optimum, and a search would only follow it at length.
             for index in np.flatnonzero(converged)[:2]:

@@ -144,4 +144,4 @@ def _across_plateau(batch: Likelihood, values: Floats, index: int) -> Floats:
     points = np.repeat(values[:, None], 3, axis=1)
     points[:, 1:, index] = np.where(np.isfinite(high - low)[:, None], np.column_stack([low, high]), values[:, [index]])
     mean = batch.at(points)["mean"]
-    return np.nan_to_num(((mean[:, 1:] - mean[:, :1]) ** 2).mean(axis=1, keepdims=True), posinf=0)
+    return np.asarray(np.nan_to_num(((mean[:, 1:] - mean[:, :1]) ** 2).mean(axis=1, keepdims=True), posinf=0))

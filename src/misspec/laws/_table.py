@@ -1,6 +1,7 @@
 """The noise laws, by name."""
 
 import copyreg
+from typing import Any
 
 from misspec._checks import one_of
 from misspec._errors import InputError
@@ -56,6 +57,10 @@ def law_of(noise: str | Law, *, zeros: bool = False, hurdle: bool = False, censo
     return Censored(law) if censored else law
 
 
+def _by_name(law: Law) -> tuple[Any, ...]:
+    return law_of, (law.name,)
+
+
 # These hold lambdas, which pickle refuses, so a fit that goes to another process carries its law by name.
 for _kind in (Standardised, Gaussian):
-    copyreg.pickle(_kind, lambda law: (law_of, (law.name,)))
+    copyreg.pickle(_kind, _by_name)

@@ -149,7 +149,8 @@ def _draw_curves(axes: Axes, result: Fits, names: Sequence[str], part: Condition
             # A function of several columns is no single line along x.
             x, mean = result._design.along(result.data)[part.scored], fit.predict(result.data)[part.scored]
             some = slice(None, None, 1 + x.size // MOST_DOTS)
-            axes.plot(x[some], mean[some], **style | {"linestyle": "", "marker": "+", "markersize": 5})
+            crosses: dict[str, Any] = {**style, "linestyle": "", "marker": "+", "markersize": 5}
+            axes.plot(x[some], mean[some], **crosses)
             continue
         axes.plot(*curve(fit, found), linewidth=1.3 if index else 1.8, zorder=3 - index / 100, **style)
         if index == 0:

@@ -52,7 +52,7 @@ class Nesting:
 
     def on_rows(self, vectors: Floats) -> Floats:
         """(..., subjects, size) as (..., n, effects)."""
-        return vectors.reshape(*vectors.shape[:-2], -1).take(self._flat, axis=-1)
+        return np.asarray(vectors.reshape(*vectors.shape[:-2], -1).take(self._flat, axis=-1))
 
     def totals(self, values: Floats) -> Floats:
         """Sums of (..., n) over each subject's rows."""

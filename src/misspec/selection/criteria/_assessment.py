@@ -75,7 +75,7 @@ def assess(
     elif isinstance(model, Posterior):
         _assess_draws(result, model, plan)
     elif model is not None and getattr(model, "cross_validated", False):
-        result.add_sum("elpd_held_out", _negated(observed_losses(name, model, data), f"Model {name!r}"))  # type: ignore[arg-type]
+        result.add_sum("elpd_held_out", _negated(observed_losses(name, model, data), f"Model {name!r}"))
     elif model is not None and not isinstance(model, Fittable):
         result.add_sum("log_likelihood", _negated(observed_losses(name, model, data), f"Model {name!r}"))
         result.lack(["aic", "bic"], "the number of fitted parameters, with those of the noise (n_parameters)")

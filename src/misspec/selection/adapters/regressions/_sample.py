@@ -62,8 +62,9 @@ class Sample:
             column = find_column(table, name)
             y = finite_column(table, column) if table[column].dtype.kind == "f" else table[column].to_numpy()
             return cls(table.drop(columns=column), y, column)
+        inputs: Any
         inputs, y = data if is_pair(data) else (None, data)
-        if hasattr(inputs, "iloc") and hasattr(y, "iloc") and not inputs.index.equals(y.index):
+        if isinstance(inputs, pd.DataFrame | pd.Series) and hasattr(y, "iloc") and not inputs.index.equals(y.index):
             if not (y.index.is_unique and len(y) == len(inputs) and inputs.index.isin(y.index).all()):
                 raise InputError("X and y have different row labels. To pair them by position, pass y.to_numpy().")
             y = y.loc[inputs.index]

@@ -128,7 +128,7 @@ class Regression(RowWise):
         design = Sample(dict(zip(names, rows.exog.T, strict=False)), sample.y).columns()
         options: dict[str, Any] = {"columns": design} if sample.inputs is None else {}
         if self.rows is self.specification.own and np.array_equal(sample.numbers, self.specification.y):
-            law, slopes = self.law(sample), {}
+            law, slopes = self.law(sample), dict[str, Any]()
             for name, error in zip(names, np.asarray(self.results.bse), strict=False):
                 moved = self.with_parameters({name: self.parameters[name] + 1e-4 * error}).law(sample)
                 slope = (moved.mean() - law.mean()) / (1e-4 * error) / law.std()

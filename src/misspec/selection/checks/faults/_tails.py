@@ -104,8 +104,9 @@ def _diagnose_tails(residuals: Residuals) -> Diagnosis:
         remedy = "Use noise with heavier tails."
     elif form == "skew":
         way = "high" if fits[form][1] > 0 else "low"
+        skewness = rounded(float(r**3 @ weights) / n)
         text = (
-            f"The noise is skewed towards {way} values, with a skewness of {rounded(r**3 @ weights / n)}: residuals "
+            f"The noise is skewed towards {way} values, with a skewness of {skewness}: residuals "
             f"reach {rounded(ordered[-1] - middle)} widths above their median, "
             f"and {rounded(middle - ordered[0])} below."
         )
