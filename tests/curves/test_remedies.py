@@ -134,6 +134,12 @@ def test_subjects_come_before_the_autocorrelation_that_they_cause(shared):
     assert [each.echo for each in findings if each.kind == "autocorrelation"] == [True]
 
 
+def test_two_conditions_in_a_short_table_are_not_taken_for_autocorrelation(shared):
+    table = misspec.data.read_table(shared / "data/textbook/puromycin.csv")
+    found = Curve("Vm * conc / (K + conc)", y="rate", start={"Vm": 200, "K": 0.1}).fit(table, rng=0)
+    assert misspec.check(found, table, rng=0).findings[0].remedy == "Try per = { Vm = 'state' }."
+
+
 def test_the_commands(cli, shared, tmp_path):
     problem = [
         Path(__file__).parents[2] / "examples/firas.toml",

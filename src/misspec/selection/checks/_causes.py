@@ -29,9 +29,8 @@ _MOST_CAUSES = 4
 _DIAGNOSED_PER_KIND = 3
 _FADED = 0.2
 # A missed mean makes the scatter uneven, and a group's offset makes its rows alike, more readily than the reverse.
-# Where what it mimics gains this clearly too, a kind must gain so many times as much.
-_CLEAR = 10.0
-_MIMICS = {"spread": ({"shape", "groups"}, 2.0), "autocorrelation": ({"groups"}, 1.3)}
+# By kind: what it mimics, the gain from which that counts, and how many times as much it must then gain itself.
+_MIMICS = {"spread": ({"shape", "groups"}, 10.0, 2.0), "autocorrelation": ({"groups"}, 0.0, 1.3)}
 # The corrections are rough, so a further cause must stand out more clearly than the first.
 _FURTHER_LEVEL = 0.01
 # Once the law of the noise is known to be wrong, the residuals no longer show what else is wrong with that law.
@@ -122,11 +121,11 @@ def _cause(suspects: list[_Suspect], residuals: Residuals) -> _Suspect:
     A wider noise would paper over any fault. So it is the cause only if no other accounts for most of the excess.
     """
     dispersion = next((each for each in suspects if each.test.kind == "dispersion"), None)
-    clear = {each.test.kind for each in suspects if each.diagnosis.gain > _CLEAR}
 
     def merit(suspect: _Suspect) -> float:
-        mimicked, handicap = _MIMICS.get(suspect.test.kind, (set(), 1.0))
-        return suspect.diagnosis.gain / (handicap if mimicked & clear else 1.0)
+        mimicked, least, handicap = _MIMICS.get(suspect.test.kind, (set(), 0.0, 1.0))
+        rivalled = any(each.test.kind in mimicked and each.diagnosis.gain > least for each in suspects)
+        return suspect.diagnosis.gain / (handicap if rivalled else 1.0)
 
     others = sorted((each for each in suspects if each is not dispersion), key=merit, reverse=True)
     if dispersion is None:
