@@ -147,8 +147,11 @@ def table(draw):
     return saved
 
 
-def as_text(draw, rows):
+def as_text(draw, rows, mark):
     separator, quoted = draw.choice([",", ",", ";", "\t", "|", "   "]), draw.random() < 0.15
+    # Thousands points between commas, with no decimal comma anywhere, are byte for byte a plain file of decimals.
+    if separator == mark == "," and not any(re.search(r"\d,\d", cell) for row in rows for cell in row):
+        separator = ";"
     width = max(map(len, rows)) * (draw.random() < 0.4 and separator != "   ")
     lines = []
     for row in rows:
@@ -179,7 +182,7 @@ def save(draw, saved, folder):
         labels = set(saved.labels.get("group", ()))
         name, content = "table.xlsx", as_workbook(saved.rows, saved.options["decimal"], labels)
     else:
-        name, content = "table.csv", as_text(draw, saved.rows)
+        name, content = "table.csv", as_text(draw, saved.rows, saved.options["decimal"])
     path = folder / (name + draw.choice(["", "", "", "", ".gz", ".bz2", ".zip"]))
     if path.suffix == ".zip":
         with zipfile.ZipFile(path, "w") as archive:

@@ -1,7 +1,7 @@
 """Hand the verdict what the fits know: their held-out scores, their failures, and their likelihoods."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Protocol
 
@@ -76,7 +76,8 @@ def judge(
     fitted = Fitted(rivals.failures)
     if design.folds is not None:
         estimates = {name: held.estimate for name, held in rivals.held_out.items()}
-        fitted = Fitted(rivals.failures, 1, partial(likelihood_ratio, estimates, design.options["restarts"]))
+        aic = {name: 2 * (found.values.size - found.log_likelihood) for name, found in estimates.items()}
+        fitted = Fitted(rivals.failures, 1, partial(likelihood_ratio, estimates, design.options["restarts"]), aic=aic)
     if isinstance(replications, str):
         replications = label_column(design.scored, replications)
     if replications is not None and design.folds is not None:
@@ -86,7 +87,7 @@ def judge(
             models, fitted = _fit_each(design.training, parts, refit, draw_entropy(rng))
         except InputError as error:
             note = f"The replications share one fit, since they cannot each have their own. {error}"
-            fitted = Fitted(fitted.failures, 1, fitted.ratio, (note,))
+            fitted = replace(fitted, notes=(note,))
     return compare(
         models, design.scored, groups=design.labels, replications=replications, rng=rng, _fitted=fitted, **options
     )

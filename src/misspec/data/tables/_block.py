@@ -150,6 +150,9 @@ def _is_note(row: Row, shape: Shape, *, repeated: bool) -> bool:
     # "12 rows" is no faulty value of the first column, with all the others missing.
     if lone and (_MARKER.match(text) or (row.cell(0) and 0 in shape.kinds and re.search(r"[^\W\d_]{4}", text))):
         return True
+    # Where spaces part the cells, they part a marker's words too.
+    if shape.aligned and not shape.values(row) and _MARKER.match(text) and any(map(is_words, row.cells)):
+        return True
     if shape.aligned and len(row.cells) != shape.width:
         return is_words(row.cells[0]) and (shape.starts_with_words(row) or _is_prose(row))
     if shape.starts_with_words(row):

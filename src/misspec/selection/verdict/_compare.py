@@ -107,7 +107,7 @@ def compare(
     probability, error = (over_all_models(matrix, scored.simulated, len(names)) for matrix in wins)
     tests = paired_tests(scored)
     found = standings(scored, tests, probability, threshold, fitted, entropy)
-    case = Case(scored, tests, found, forecast(scored, tests), probability, threshold)
+    case = Case(scored, tests, found, forecast(scored, tests), probability, threshold, fitted.aic)
 
     ranked = [names[model] for model in tests.order]
     index = pd.Index([*ranked, *sorted(failures)], name="model")

@@ -1,6 +1,6 @@
 """Say in words why a model stands where it does."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,6 +10,8 @@ from misspec.selection._words import listed
 from misspec.selection.verdict._rule import PairedTests
 from misspec.selection.verdict._scoring import Scored
 from misspec.selection.verdict._standing import Standing
+
+_CLEAR_AIC = 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,6 +24,7 @@ class Case:
     forecast: Floats
     probability: Floats
     threshold: float
+    aic: Mapping[str, float]
 
 
 def explain(case: Case, model: int) -> str:
@@ -37,7 +40,7 @@ def explain(case: Case, model: int) -> str:
     chance = percent(case.forecast[standing.rival, model])
     again = f"Chance that {rival} wins a repeat of the experiment: {chance}."
     if standing.kind == "contender":
-        return f"{lag}, {_why_undecided(case, model)}. {again}"
+        return f"{lag}, {_why_undecided(case, model)}. {again}{_despite_aic(case, names[model], rival)}"
     if standing.follows:
         return f"{lag}, which is more than chance ({_p(standing.p_value)}), and {rival} itself is ruled out."
     if standing.ratio:
@@ -64,6 +67,17 @@ def _why_undecided(case: Case, model: int) -> str:
     if leads.sum() > 10 and np.sort(leads)[-2:].sum() > leads.sum() / 2 > leads[leads > 0].sum() / 4:
         return f"but one or two {unit} make most of that, so it could be chance"
     return "which could be chance"
+
+
+def _despite_aic(case: Case, name: str, rival: str) -> str:
+    """A reader who has an AIC table will ask why its clear answer is not the verdict's."""
+    gap = case.aic.get(name, np.nan) - case.aic.get(rival, np.nan)
+    if not gap > _CLEAR_AIC:
+        return ""
+    return (
+        f" AIC puts it {gap:,.0f} units behind, but AIC has no margin of error, and that lead varies too much among "
+        f"these {case.scored.n_units:,} {'rows' if case.scored.groups is None else 'groups'} to be sure of."
+    )
 
 
 def percent(share: float) -> str:

@@ -38,12 +38,15 @@ class Fitted:
         Given a model, the rivals ahead of it, a level and a seed: the likelihood ratio that puts it behind, or None.
     notes
         Sentences to print under the verdict.
+    aic
+        Of each model's fit to all rows.
     """
 
     failures: Mapping[str, str] = field(default_factory=dict)
     n_experiments: int = 0
     ratio: Callable[[str, Sequence[str], float, int], Ratio | None] | None = None
     notes: tuple[str, ...] = ()
+    aic: Mapping[str, float] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
