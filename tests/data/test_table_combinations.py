@@ -226,6 +226,20 @@ def check(seed, folder):
     return not options
 
 
+@pytest.mark.filterwarnings("ignore:.*left out")
+def test_summaries_below_whole_numbers_prove_the_mark(tmp_path):
+    path = tmp_path / "table.csv"
+    path.write_text('name,y\na,769\nb,1.204\nc,2.305\nd,185\n\nMax,"2.305,00"\n')
+    assert finite_column(open_table(path), "y").tolist() == [769, 1204, 2305, 185]
+
+
+@pytest.mark.filterwarnings("ignore:.*left out")
+def test_a_marker_has_as_many_words_as_an_aligned_table_has_columns(tmp_path):
+    path = tmp_path / "table.txt"
+    path.write_text("name   x   y\na   1   2.5\nb   2   4.5\nc   3   7.5\n>>>>>End of data<<<<<\n")
+    assert finite_column(open_table(path), "y").tolist() == [2.5, 4.5, 7.5]
+
+
 @pytest.mark.filterwarnings("ignore::misspec.MisspecWarning")
 def test_no_combination_of_forms_is_misread(tmp_path):
     count, faults, at_once = int(os.environ.get("MISSPEC_COMBINATIONS", 150)), {}, 0

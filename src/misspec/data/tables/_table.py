@@ -25,6 +25,7 @@ from misspec.data.tables._names import name_columns
 from misspec.data.tables._numbers import find_numbers
 from misspec.data.tables._separator import find_separator
 from misspec.data.tables._source import Source
+from misspec.data.tables._summaries import is_summary_label
 from misspec.data.tables._times import DATE_ORDERS
 from misspec.data.tables._unpacking import PARQUET_SUFFIXES, read_parquet, unpack
 
@@ -176,6 +177,9 @@ def _from_grid(grid: Grid, options: _Options) -> pd.DataFrame:
 
     ends = {*range(header.start, stop)[:70], *range(header.start, stop)[-30:]}
     sample = [] if grid.separator is None else list(map(grid.row, ends))
+    # Where the data are whole numbers, only their summaries may show the mark.
+    closing = map(grid.row, range(stop, len(grid))[:30]) if sample else ()
+    sample += [row for row in closing if any(map(is_summary_label, row.cells))]
     sampled = proven_marks(tidy(row.cell(j)) for row in sample for j in list(shape.kinds)[:50])
     mark = options.decimal or (min(sampled) if len(sampled) == 1 else ".")
     width = max(shape.width, len(header.row.cells) if header.row else 0)
