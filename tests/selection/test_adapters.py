@@ -87,7 +87,7 @@ def test_bad_data_for_a_classifier(iris, logistic, change, message):
     ("make", "message"),
     [
         (lambda X, y: decomposition.PCA(), "not been fitted"),
-        (lambda X, y: make_pipeline(StandardScaler(), svm.SVC()), "no predict_proba"),
+        (lambda X, y: linear_model.LogisticRegression(), "needs data to score"),
         (lambda X, y: linear_model.LogisticRegression, "is the class"),
         (lambda X, y: svm.LinearSVC().fit(X, y), "no predict_proba.*CalibratedClassifierCV"),
         (lambda X, y: make_pipeline(StandardScaler(), decomposition.PCA(2)).fit(X), "transformed data"),
@@ -104,6 +104,12 @@ def test_bad_data_for_a_classifier(iris, logistic, change, message):
 def test_what_cannot_be_compared_gets_a_remedy(iris, make, message):
     with pytest.raises(InputError, match=f"Model 'm'.*{message}"):
         adapt("m", make(*iris))
+
+
+def test_an_unfitted_classifier_without_probabilities_gets_a_remedy(iris):
+    models = {"m": make_pipeline(StandardScaler(), svm.SVC()), "rival": linear_model.LogisticRegression()}
+    with pytest.raises(InputError, match=r"Model 'm'.*no predict_proba"):
+        misspec.compare(models, iris)
 
 
 @pytest.mark.parametrize(

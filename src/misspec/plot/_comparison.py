@@ -48,6 +48,8 @@ def standing(result: Comparison) -> Figure:
     if lags.max() > _LINEAR_RANGE * nearest:
         axes.set_xscale("symlog", linthresh=10.0 ** math.ceil(math.log10(nearest)))
         axes.set_xlim(left=min((lags - errors).min(), 0 if repeats is None else repeats.min(axis=None)) - nearest / 2)
+        # Labels such as 100,000 run together where there are many decades.
+        axes.xaxis.get_major_locator().set_params(numticks=5)
         axes.xaxis.set_major_formatter("{x:,g}")
         title += "\n(linear near 0, then logarithmic)"
     if repeats is not None:

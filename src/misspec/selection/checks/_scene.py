@@ -89,4 +89,5 @@ def _follows_outcome(name: str, column: pd.Series, y: Floats, ordered: bool) -> 
     # Evenly spaced numbers were set by design.
     if not gaps.size or np.allclose(gaps, gaps[0], rtol=1e-6, atol=0):
         return False
-    return any(abs(np.corrcoef(values, form)[0, 1]) > 1 - 1e-8 for form in (y, np.log(y), np.sqrt(y)))
+    with np.errstate(all="ignore"):
+        return any(abs(np.corrcoef(values, form)[0, 1]) > 1 - 1e-8 for form in (y, np.log(y), np.sqrt(y)))
