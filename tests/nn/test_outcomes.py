@@ -39,4 +39,8 @@ def test_a_run_is_checked_in_the_names_and_units_of_its_table(cli, tmp_path):
     assert found["columns"] == ["size", "plant"]
     spread = next(each for each in found["findings"] if each["kind"] == "spread")
     assert spread["column"] == "plant"
-    assert 400 < float(spread["text"].split(" for south")[0].split()[-1]) < 600
+    # After one epoch the network's mean is still off, and that adds to the scatter about it.
+    assert cli("predict", tmp_path / "run", tmp_path / "costs.csv", "--out", tmp_path / "predicted.csv").code == 0
+    misses = (table.cost - pd.read_csv(tmp_path / "predicted.csv")["mean"])[table.plant == "south"]
+    stated = float(spread["text"].split(" for south")[0].split()[-1])
+    assert stated == pytest.approx(np.sqrt((misses**2).mean()), rel=0.15)

@@ -79,7 +79,8 @@ def chance_tests(residuals: Residuals, scene: Scene) -> Iterator[Test]:
             if tested := _tested(tally, shapes, by_level=axis.values is None, charge=residuals.charge):
                 p, gain = tested
                 # Chances that are all too sure are wrong along every input too, and that is the plainer account.
-                gain *= 1.2 if axis is whole and event.label is None else 1
+                # But where one class's chance does no better than an input, the input says where to mend.
+                gain *= 1 if axis is not whole else 1.2 if event.label is None else 0.95
                 diagnose = partial(_diagnose, residuals, event, axis, tally, gain)
                 kind = "groups" if axis.values is None else "shape"
                 yield Test(kind, axis.name, p, gain, diagnose, share * weight)
