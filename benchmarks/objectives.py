@@ -1,4 +1,4 @@
-"""The FashionMNIST tables of docs/objectives.md. It resumes if it is stopped.
+"""The FashionMNIST tables of docs/tasks/objectives.md. It resumes if it is stopped.
 
 python benchmarks/objectives.py DATA RUNS    # DATA: fashion-mnist, or a folder with its four IDX files
 """

@@ -1,4 +1,4 @@
-"""The regression table of docs/objectives.md: StochasticRegressor on the 20 standard splits of three UCI tables.
+"""The regression table of docs/tasks/objectives.md: StochasticRegressor on the 20 standard splits of three UCI tables.
 
     python benchmarks/uci.py FOLDER [--kl-weight λ]    # without it, λ is chosen in each split, at four times the cost
 

@@ -40,7 +40,7 @@ def test_each_kind_of_break_is_noticed(new):
 
 
 def test_the_manual_lists_every_public_name():
-    page = (Path(__file__).parents[1] / "docs" / "api.md").read_text(encoding="utf-8")
+    page = (Path(__file__).parents[1] / "docs" / "reference" / "api.md").read_text(encoding="utf-8")
     sections = dict(re.findall(r"^## `([\w.]+)`\n(.*?)(?=^## |\Z)", page, re.DOTALL | re.MULTILINE))
     missing = [f"{home}.{name}" for home, name, _ in surface.public_names() if f"`{name}`" not in sections[home]]
     assert missing == []
