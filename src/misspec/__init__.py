@@ -1,41 +1,10 @@
 """Fit, check and choose models when none of them is true."""
 
-from typing import TYPE_CHECKING
+import lazy_loader
 
-from misspec._errors import InputError, MisspecWarning
-from misspec._lazy import lazy_members
+__getattr__, __dir__, _ = lazy_loader.attach_stub(__name__, __file__)
 
-if TYPE_CHECKING:
-    from misspec import curves as curves
-    from misspec import data as data
-    from misspec import diagnostics as diagnostics
-    from misspec import emd as emd
-    from misspec import emdcmp as emdcmp
-    from misspec import flows as flows
-    from misspec import neuro as neuro
-    from misspec import nn as nn
-    from misspec import plot as plot
-    from misspec import report as report
-    from misspec import robustness as robustness
-    from misspec import study as study
-    from misspec.selection import (
-        Calibration,
-        Candidate,
-        Check,
-        Comparison,
-        Criteria,
-        Finding,
-        Fittable,
-        Losses,
-        Outcomes,
-        Posterior,
-        Replication,
-        calibrate,
-        check,
-        compare,
-    )
-    from misspec.selection.criteria import criteria
-
+# Without the subpackages, so that `from misspec import *` needs no extra.
 __all__ = [
     "Calibration",
     "Candidate",
@@ -55,9 +24,3 @@ __all__ = [
     "compare",
     "criteria",
 ]
-
-_PACKAGES = "curves data diagnostics emd emdcmp flows neuro nn plot report robustness study"
-
-_HOMES = {"selection": [name for name in __all__ if name != "criteria"], "selection.criteria": ["criteria"]}
-
-__getattr__, __dir__ = lazy_members(__name__, _PACKAGES.split(), **_HOMES)

@@ -1,0 +1,2 @@
+from . import population as population
+from . import pyloric as pyloric

@@ -1,0 +1,16 @@
+from .estimators import StochasticClassifier as StochasticClassifier
+from .estimators import StochasticRegressor as StochasticRegressor
+from .likelihoods import loss as loss
+from .model import StochasticModule as StochasticModule
+from .model import Weights as Weights
+from .model import load as load
+from .model import save as save
+from .model import stochastic as stochastic
+from .prediction import Classification as Classification
+from .prediction import Regression as Regression
+from .prediction import predict as predict
+from .runs import Recipe as Recipe
+from .runs import Run as Run
+from .runs import train as train
+from .training import DivergenceError as DivergenceError
+from .training import fit as fit

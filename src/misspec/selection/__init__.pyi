@@ -1,0 +1,24 @@
+# The function `criteria` shares its name with its folder, so it is taken from there.
+from ._candidate import Candidate as Candidate
+from ._candidate import Fittable as Fittable
+from ._candidate import Losses as Losses
+from ._candidate import Replication as Replication
+from ._inputs import MAX_MODELS as MAX_MODELS
+from ._inputs import by_name as by_name
+from ._inputs import child_seed as child_seed
+from ._inputs import draw_entropy as draw_entropy
+from ._outcomes import Outcomes as Outcomes
+from ._outcomes import input_table as input_table
+from ._outcomes import normal_scores as normal_scores
+from ._overlap import shares_rows as shares_rows
+from ._words import c_text as c_text
+from ._words import listed as listed
+from .adapters import Posterior as Posterior
+from .calibration import Calibration as Calibration
+from .calibration import calibrate as calibrate
+from .checks import Check as Check
+from .checks import Finding as Finding
+from .checks import check as check
+from .criteria import Criteria as Criteria
+from .verdict import Comparison as Comparison
+from .verdict import compare as compare
