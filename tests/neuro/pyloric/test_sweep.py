@@ -20,7 +20,7 @@ def test_the_summary_of_known_spike_trains():
     trains = {"AB/PD": bursts(0, 300), "LP": bursts(400, 200), "PY": bursts(700, 250), "T": np.arange(5.0, 1e4, 40)}
     found = rhythm(trains | {"S": np.empty(0), "stops": np.arange(5.0, 900, 40)}, 0, 10_000)
     assert (found.pyloric, found.period) == (True, 1000)
-    assert found.cells["LP"] == pytest.approx(("bursting", 110, 8, 1000, 11, 200, 0.2, 0.4, 0.6))
+    assert found.cells["LP"] == pytest.approx(("bursting", 110, 8, 1000, 11, 200, 0.2, 0.4, 0.6, ""))
     assert found.cells["T"][:4] == ("tonic", 250, 0, 40)
     assert (found.cells["S"].activity, found.cells["stops"].activity) == ("silent", "irregular")
 

@@ -7,10 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from misspec._checks import Floats
+from misspec.neuro.pyloric._bursts import Bursts, find_bursts, pauses
+from misspec.neuro.pyloric._cycles import pacemaker_of
 from misspec.neuro.pyloric._three_cells import PYLORIC_CELLS
-
-_TONIC_SPREAD = 1.2
-_BURSTING_SPREAD = 3.0
 
 
 class CellSummary(NamedTuple):
@@ -23,6 +22,7 @@ class CellSummary(NamedTuple):
     duty_cycle: float = math.nan
     start_phase: float = math.nan
     end_phase: float = math.nan
+    note: str | None = None
 
 
 class Rhythm(NamedTuple):
@@ -31,62 +31,36 @@ class Rhythm(NamedTuple):
     pyloric: bool
 
 
-class _Bursts(NamedTuple):
-    """The bursts that follow a long interval. The last may be cut off, and does not count in the mean ``spikes``."""
-
-    starts: Floats
-    ends: Floats
-    spikes: float
-
-
-def rhythm(spikes: Mapping[str, Floats], start: float, stop: float) -> Rhythm:
+def rhythm(spikes: Mapping[str, Floats], start: float, stop: float, pacemaker: str | None = None) -> Rhythm:
     """Summarise the spikes that fell from ``start`` to ``stop``."""
-    activities = {cell: _activity(times, start, stop) for cell, times in spikes.items()}
-    found = {cell: _bursts(times) for cell, times in spikes.items() if activities[cell] == "bursting"}
-    bursts = {cell: its for cell, its in found.items() if len(its.starts) > 1}
-    pacemaker = PYLORIC_CELLS[0] if PYLORIC_CELLS[0] in spikes else next(iter(spikes))
-    cycles = bursts[pacemaker].starts if pacemaker in bursts else np.empty(0)
-
-    cells = {}
-    for cell, times in spikes.items():
-        summary = CellSummary(activities[cell], len(times), 0)
-        if activities[cell] == "tonic":
-            summary = summary._replace(period=_mean_interval(times))
-        elif cell in bursts:
-            starts, ends, count = bursts[cell]
-            period, duration = _mean_interval(starts), float(np.mean((ends - starts)[:-1]))
-            phase = _phase(starts, cycles)
-            end_phase = phase + duration / _mean_interval(cycles) if len(cycles) else math.nan
-            summary = CellSummary(
-                "bursting", len(times), len(ends) - 1, period, count, duration, duration / period, phase, end_phase
-            )
-        cells[cell] = summary
-    trio = [bursts[cell] for cell in PYLORIC_CELLS if cell in bursts]
+    pacemaker = pacemaker or pacemaker_of(spikes)
+    bursts = {cell: find_bursts(times, start, stop) for cell, times in spikes.items()}
+    cells = {cell: _summary(times, bursts[cell], bursts[pacemaker].starts) for cell, times in spikes.items()}
+    trio = [bursts[cell] for cell in PYLORIC_CELLS if cell in bursts and bursts[cell].activity == "bursting"]
     return Rhythm(cells, cells[pacemaker].period, len(trio) == 3 and _in_pyloric_order(*trio))
 
 
-def _activity(times: Floats, start: float, stop: float) -> str:
-    if len(times) < 3:
-        return "irregular" if len(times) else "silent"
-    intervals = np.diff(times)
-    shortest, longest = intervals.min(), intervals.max()
-    # A cell that fires for a while and then stops for good has no rhythm.
-    if max(times[0] - start, stop - times[-1]) > 2 * longest:
-        return "irregular"
-    if longest < _TONIC_SPREAD * shortest:
-        return "tonic"
-    return "bursting" if longest >= _BURSTING_SPREAD * shortest else "irregular"
+def _summary(times: Floats, bursts: Bursts, cycles: Floats) -> CellSummary:
+    if bursts.activity not in ("tonic", "bursting"):
+        return CellSummary(bursts.activity, len(times), 0, note=bursts.note)
+    period, n_pauses = _period(times if bursts.activity == "tonic" else bursts.starts)
+    note = f"{n_pauses:,} pause{'s' * (n_pauses > 1)} left out of the period" if n_pauses else ""
+    if bursts.activity == "tonic":
+        return CellSummary("tonic", len(times), 0, period, note=note)
+    count, duration = float(bursts.counts[:-1].mean()), float((bursts.ends - bursts.starts)[:-1].mean())
+    phase = _phase(bursts.starts, cycles)
+    end_phase = phase + duration / _period(cycles)[0] if len(cycles) else math.nan
+    n_bursts = len(bursts.starts) - 1
+    return CellSummary(
+        "bursting", len(times), n_bursts, period, count, duration, duration / period, phase, end_phase, note
+    )
 
 
-def _bursts(times: Floats) -> _Bursts:
-    intervals = np.diff(times)
-    firsts = np.flatnonzero(intervals > intervals.max() / 2) + 1
-    lasts = np.append(firsts[1:], len(times)) - 1
-    return _Bursts(times[firsts], times[lasts], (firsts[-1] - firsts[0]) / max(len(firsts) - 1, 1))
-
-
-def _mean_interval(times: Floats) -> float:
-    return float(times[-1] - times[0]) / (len(times) - 1)
+def _period(events: Floats) -> tuple[float, int]:
+    """The mean time between events, and the number of pauses that it leaves out."""
+    intervals = np.diff(events)
+    paused = pauses(intervals)
+    return float(intervals[~paused].mean()), int(paused.sum())
 
 
 def _phase(events: Floats, cycles: Floats) -> float:
@@ -99,7 +73,7 @@ def _phase(events: Floats, cycles: Floats) -> float:
     return float(np.angle(np.exp(2j * np.pi * phases).sum()) / (2 * np.pi) % 1)
 
 
-def _in_pyloric_order(pacemaker: _Bursts, lp: _Bursts, py: _Bursts) -> bool:
+def _in_pyloric_order(pacemaker: Bursts, lp: Bursts, py: Bursts) -> bool:
     """Whether each cycle holds one burst of each cell, with LP after AB/PD has ended and PY later than LP."""
     cycles = pacemaker.starts
     if len(cycles) < 3:

@@ -11,6 +11,7 @@ from misspec._checks import Floats, Seed, one_of, positive
 from misspec._errors import InputError
 from misspec._progress import progress
 from misspec.neuro.pyloric._circuit import Circuit, checked_circuit
+from misspec.neuro.pyloric._cycles import cycle_table
 from misspec.neuro.pyloric._integrate import DEFAULT_TOLERANCE, STRETCH, Integration, check_settings
 from misspec.neuro.pyloric._noise import OBSERVATION_NOISES, InputNoise, observation_noise
 from misspec.neuro.pyloric._recording import Recording
@@ -50,11 +51,16 @@ class Trace:
 
     @property
     def summary(self) -> "pd.DataFrame":
-        """A row for each cell: its activity, spikes, bursts, period, duty cycle and phases. Times are in ms."""
+        """A row for each cell: its activity, spikes, bursts, period, duty cycle, phases and a note. In ms."""
         import pandas as pd
 
         cells = self._rhythm.cells
         return pd.DataFrame(list(cells.values()), index=pd.Index(list(cells), name="cell"))
+
+    @property
+    def cycles(self) -> "pd.DataFrame":
+        """A row for each whole cycle of the pacemaker: its period, and each cell's burst duration, spikes and phase."""
+        return cycle_table(self.spikes, self.start, self.stop)
 
     @property
     def pyloric(self) -> bool:
