@@ -173,3 +173,13 @@ def test_a_network_of_format_1_opens():
     model = load(FIXTURES / "network-v1", nn.Linear(3, 2))
     assert model.posterior == "matrix-normal"
     assert model.kl().item() == pytest.approx(8 * (math.log(2) + (1 + 1) / 8 - 0.5))
+
+
+def test_outputs_that_a_hook_keeps_are_not_overwritten_by_the_relu():
+    model = stochastic(nn.Sequential(nn.Linear(3, 8), nn.ReLU(), nn.Linear(8, 2)))
+    inputs, kept = np.random.default_rng(0).normal(size=(20, 3)), []
+    unwatched = predict(model, inputs, samples=4, rng=0)
+    model.network[0].register_forward_hook(lambda layer, given, outputs: kept.append(outputs))
+    watched = predict(model, inputs, samples=4, rng=0)
+    assert kept[-1].min() < 0
+    np.testing.assert_array_equal(watched.probabilities, unwatched.probabilities)

@@ -10,6 +10,7 @@ from torch.nn import functional
 from torch.utils._pytree import tree_map, tree_map_only
 
 from misspec._errors import InputError
+from misspec.nn.passes._in_place import rectifying_in_place
 from misspec.nn.passes._overrides import copied, overridden, substituted, tensors_in
 from misspec.nn.passes._plan import Parts, Plan
 from misspec.nn.passes._reference import Reference, measured_statistics, spare_statistics
@@ -53,6 +54,7 @@ class Draws:
         self._statistics: dict[int, dict[str, Tensor]] = {}
         self._first_moments: dict[int, tuple[Tensor, Tensor]] = {}
         self._used: list[int] = []
+        self._stacks = [] if examples is None else rectifying_in_place(parts)
 
     def __call__(self, plan: Plan, args: tuple[Any, ...], kwargs: dict[str, Any], replay: Replay | None = None) -> Any:
         """``replay`` may know the shared modules' outputs for these inputs, and is told them if not."""
@@ -87,7 +89,7 @@ class Draws:
         """Between the stochastic layers, draw s of example n is row s × batch + n."""
         self._used = []
         rules = [(layer, partial(self._linear, i, layer, plan, draws)) for i, layer in self.parts.linears.items()]
-        with overridden("forward", rules), self._sharing(plan, replay):
+        with overridden("forward", [*rules, *self._stacks]), self._sharing(plan, replay):
             outputs = self.parts.network(*args, **kwargs)
         if isinstance(outputs, Tensor):
             return outputs.unflatten(0, (len(draws), -1))

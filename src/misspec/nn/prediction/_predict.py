@@ -16,6 +16,8 @@ from misspec.nn.passes import DrawnNetwork, check_model
 from misspec.nn.prediction._batches import Batches
 from misspec.nn.prediction._chunks import joined, output_chunks
 
+_OUTPUTS_IN_CACHE = 1 << 16
+
 
 @dataclass(frozen=True, eq=False)
 class Classification:
@@ -110,7 +112,8 @@ def summarised(likelihood: Likelihood, chunks: Iterable[tuple[Tensor, Any]], tai
     """``tail`` is the probability on each side of a regression's intervals."""
     with torch.no_grad():
         if isinstance(likelihood, Categorical):
-            return Classification(*joined(_classes(likelihood, outputs) for outputs, _ in chunks))
+            parts = (part for outputs, _ in chunks for part in outputs.split(_rows_in_cache(outputs), 1))
+            return Classification(*joined(_classes(likelihood, part) for part in parts))
         assert isinstance(likelihood, Numeric)
         return Regression(*joined(_mixture(likelihood, outputs, tail) for outputs, _ in chunks))
 
@@ -118,6 +121,11 @@ def summarised(likelihood: Likelihood, chunks: Iterable[tuple[Tensor, Any]], tai
 def check_level(level: float) -> None:
     if positive(level, "level") >= 1:
         raise InputError(f"level must lie between 0 and 1, not {level!r}.")
+
+
+def _rows_in_cache(outputs: Tensor) -> int:
+    """A summary passes ten times over the outputs. Whole multiples of 16 rows fill the processor's vectors."""
+    return 16 * max(1, _OUTPUTS_IN_CACHE // (16 * outputs[:, 0].numel()))
 
 
 def _classes(likelihood: Categorical, outputs: Tensor) -> tuple[Tensor, ...]:
