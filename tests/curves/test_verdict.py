@@ -6,7 +6,7 @@ from scipy import stats
 import misspec
 from misspec import MisspecWarning
 from misspec.curves import Curve, fit
-from misspec.fitting._likelihood_ratio import likelihood_ratio
+from misspec.fitting.rivals._likelihood_ratio import likelihood_ratio
 
 pytestmark = pytest.mark.filterwarnings("ignore::misspec.MisspecWarning")
 LINE = Curve("a + b*x", y="y", start={"a": 0, "b": 1})

@@ -25,7 +25,7 @@ def save_tiny_model(folder, seed):
 @pytest.fixture
 def folder(tmp_path, monkeypatch):
     monkeypatch.setenv("MISSPEC_CACHE", str(tmp_path / "cache"))
-    monkeypatch.setattr(_features, "_BLOCK", 3)
+    monkeypatch.setattr(_features, "FEATURE_BLOCK", 3)
     save_tiny_model(tmp_path / "model", seed=0)
     return tmp_path / "model"
 

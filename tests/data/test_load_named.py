@@ -17,7 +17,7 @@ import pytest
 
 from misspec import InputError
 from misspec.data import load
-from misspec.data.datasets import _catalogue, _download
+from misspec.data.datasets.readers import _catalogue, _download
 
 GREY = np.random.default_rng(0).integers(0, 256, (40, 28, 28), dtype=np.uint8)
 COLOUR = np.random.default_rng(1).integers(0, 256, (60, 32, 32, 3), dtype=np.uint8)

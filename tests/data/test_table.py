@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 
 from misspec import InputError, MisspecWarning
 from misspec.data import read_table
-from misspec.data.tables import _sheet
-from misspec.data.tables._columns import find_column, finite_column, label_column
+from misspec.data.tables.columns._finding import find_column, finite_column, label_column
+from misspec.data.tables.grids import _sheet
 
 PLAIN = "time,signal\n0,0.251\n1,-12.5\n2,1500.75\n"
 GERMAN = "time;signal\n0;0,251\n1;-12,5\n2;1500,75\n"

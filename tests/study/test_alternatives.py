@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from misspec import data, nn, report, study
-from misspec.study._advice import recommendation, standing_sentence, with_standings
+from misspec.study.results._advice import recommendation, standing_sentence, with_standings
 
 pytestmark = pytest.mark.filterwarnings("ignore::misspec.MisspecWarning")
 

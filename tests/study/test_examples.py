@@ -6,7 +6,7 @@ import pytest
 from misspec import study
 from misspec.report._page import Picture
 from misspec.report._write import page_of
-from misspec.study._plan import read_plan
+from misspec.study.running._study_file import read_plan
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 

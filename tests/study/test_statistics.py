@@ -6,7 +6,7 @@ from scipy import stats
 
 from misspec import Losses
 from misspec.study import Evaluation
-from misspec.study._statistics import corruption_tests, p_value, score_tests, seeds_needed, verdicts
+from misspec.study.results._statistics import corruption_tests, p_value, score_tests, seeds_needed, verdicts
 
 
 def evaluation(accuracy=0.5, aurocs=()):

@@ -14,7 +14,7 @@ import pytest
 import torch
 
 from misspec import InputError, MisspecWarning, data, nn, report, study
-from misspec.study._plan import read_plan
+from misspec.study.running._study_file import read_plan
 
 FIXTURE = Path(__file__).parents[1] / "fixtures" / "study-v1"
 ATTACK = "[evaluate]\nattack = true\nmethod = 'fgsm'\nepsilons = [0.1]"
@@ -236,7 +236,7 @@ def test_a_study_stored_in_format_1_opens(tmp_path):
 
 
 def test_blocks_of_a_split_in_a_nameless_file_can_be_sent_to_workers(stripes, monkeypatch):
-    from misspec.study import _features
+    from misspec.study.running import _features
 
     def sent(_, blocks, **__):
         yield from joblib.Parallel(2)(joblib.delayed(len)(block) for block in blocks)

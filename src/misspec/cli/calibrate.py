@@ -7,7 +7,14 @@ import typer
 
 from misspec._errors import InputError
 from misspec.cli._common import JobsOption, JsonOption, ReportOption, SchedulerOption, SeedOption, show, write_report
-from misspec.cli._problem import CheckpointOption, ExperimentsOption, ProcessOption, ThresholdOption, given, number
+from misspec.cli._model_options import (
+    CheckpointOption,
+    ExperimentsOption,
+    ProcessOption,
+    ThresholdOption,
+    given,
+    number,
+)
 
 
 def command(

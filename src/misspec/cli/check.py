@@ -9,9 +9,9 @@ import typer
 
 from misspec._errors import InputError
 from misspec.cli import compare
-from misspec.cli._borrowed import as_fields, borrow_options, fits_of
 from misspec.cli._common import show, write_report
-from misspec.cli._problem import given
+from misspec.cli._compare_options import as_fields, borrow_options, fits_of
+from misspec.cli._model_options import given
 
 if TYPE_CHECKING:
     from misspec.selection import Check

@@ -7,9 +7,9 @@ from typing import Annotated, Any
 import typer
 
 from misspec._errors import InputError
-from misspec.cli._borrowed import borrow_options, fits_of
 from misspec.cli._common import show
-from misspec.cli._problem import given, number
+from misspec.cli._compare_options import borrow_options, fits_of
+from misspec.cli._model_options import given, number
 
 
 def command(

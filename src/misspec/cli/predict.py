@@ -56,6 +56,6 @@ def command(
     if result.scores and not as_json:
         note(f"Against the targets in {result.source}: {described(result.scores, level)}.")
     if report is not None:
-        from misspec.report._training import predictions_page
+        from misspec.report.networks import predictions_page
 
         write_report(report, predictions_page(result))

@@ -3,8 +3,8 @@
 ``__all__`` is public. The other names here are for the rest of misspec.
 """
 
-from misspec.emd._api import Moments, Paths, risk_moments, sample_paths, sample_risk
-from misspec.emd._api import paths_on as paths_on
+from misspec.emd._from_losses import Moments, Paths, risk_moments, sample_paths, sample_risk
+from misspec.emd._from_losses import paths_on as paths_on
 from misspec.emd._grid import PROCESSES as PROCESSES
 from misspec.emd._grid import Grid as Grid
 from misspec.emd._grid import checked_losses as checked_losses

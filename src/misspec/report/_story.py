@@ -8,9 +8,10 @@ import pandas as pd
 
 from misspec._errors import InputError
 from misspec.curves import Fits
-from misspec.report import _checks, _comparison, _curves
 from misspec.report._methods import methods, settings
 from misspec.report._page import Block, Page, Section, Stage, Verbatim, joined
+from misspec.report.curves import fits_page
+from misspec.report.selection import check_page, comparison_page
 from misspec.selection import Check, Comparison, listed
 from misspec.selection.verdict import rounded
 
@@ -20,16 +21,16 @@ _DECISIVE = 2.8
 
 
 def story(verdict: Comparison | None, fits: Fits | None, check: Check | None, others: Sequence[Page]) -> Page:
-    pages = [] if verdict is None else [_comparison.page(verdict)]
+    pages = [] if verdict is None else [comparison_page(verdict)]
     sections = []
     if fits is not None:
         possible = [name for name in (verdict.contenders if verdict else ()) if name in fits.models][:_MOST_SHOWN]
-        pages.append(_curves.page(fits, possible or None))
+        pages.append(fits_page(fits, possible or None))
         if check is None and len(fits.data) > 1:
             check = fits.check(possible[0] if possible else None, rng=0)
         sections += _remedies(fits)
     if check is not None:
-        pages.append(_checks.page(check))
+        pages.append(check_page(check))
     if verdict is not None and len(verdict.contenders) > 1:
         sections.append(Section("What to measure next", _next(verdict, fits), Stage.NEXT))
     page = joined([*pages, *others])

@@ -1,6 +1,6 @@
 """Find the page that belongs to a result, and write it."""
 
-import importlib
+import pkgutil
 from pathlib import Path
 from typing import Any
 
@@ -8,16 +8,16 @@ from misspec._errors import InputError
 from misspec._files import PathLike, write_text
 from misspec.report._page import Page, joined, render
 
-# Looked up by name, so that reporting on formulas never imports PyTorch. Each module defines `page(result) -> Page`.
-_MODULES = {
-    "Check": "_checks",
-    "Comparison": "_comparison",
-    "Calibration": "_calibration",
-    "Criteria": "_criteria",
-    "Fits": "_curves",
-    "Run": "_training",
-    "Evaluation": "_evaluation",
-    "Study": "_study",
+# The function that makes each result's page, by name, so that reporting on formulas never imports PyTorch.
+_PAGES = {
+    "Check": "selection:check_page",
+    "Comparison": "selection:comparison_page",
+    "Calibration": "selection:calibration_page",
+    "Criteria": "selection:criteria_page",
+    "Fits": "curves:fits_page",
+    "Run": "networks:run_page",
+    "Evaluation": "networks:evaluation_page",
+    "Study": "networks:study_page",
 }
 
 
@@ -54,7 +54,7 @@ def page_of(result: object) -> Page:
     if isinstance(result, Page):
         return result
     kind = type(result).__name__
-    if _kind(result) not in _MODULES:
-        raise InputError(f"There is no report for a {kind}. Reports exist for: {', '.join(_MODULES)}.")
-    page: Page = importlib.import_module(f"misspec.report.{_MODULES[kind]}").page(result)
+    if _kind(result) not in _PAGES:
+        raise InputError(f"There is no report for a {kind}. Reports exist for: {', '.join(_PAGES)}.")
+    page: Page = pkgutil.resolve_name(f"misspec.report.{_PAGES[kind]}")(result)
     return page

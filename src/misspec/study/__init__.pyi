@@ -1,5 +1,5 @@
-from ._evaluate import evaluate as evaluate
-from ._evaluation import Evaluation as Evaluation
-from ._run import run as run
-from ._study import Study as Study
-from ._study import load as load
+from .results import Evaluation as Evaluation
+from .results import Study as Study
+from .results import load as load
+from .running import evaluate as evaluate
+from .running import run as run

@@ -5,7 +5,8 @@ from ._disk import gather as gather
 from ._encoding import describe_inputs as describe_inputs
 from ._encoding import encode_inputs as encode_inputs
 from ._encoding import gap_doubts as gap_doubts
+from ._features import FEATURE_BLOCK as FEATURE_BLOCK
 from ._features import image_features as image_features
 from ._load import load as load
-from ._named import canonical as canonical
 from ._pixels import image_batch as image_batch
+from .readers import canonical as canonical

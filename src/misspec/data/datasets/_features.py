@@ -26,7 +26,7 @@ from PIL import Image  # noqa: E402
 
 _KIND, _VERSION = "block of image features", 1
 # A block is the most that an interruption loses. The caches of a CPU favour much smaller batches.
-_BLOCK = 128
+FEATURE_BLOCK = 128
 _CPU_BATCH = 4
 # The evaluation recipe that every DINOv2 checkpoint shares.
 _SHORT_SIDE, _CROP = 256, 224
@@ -64,7 +64,7 @@ def image_features(
     backbone = _load_backbone(name, device, saved_at)
     features = np.empty((len(pixels), backbone.network.config.hidden_size), np.float32)
     with progress("Computing image features", len(pixels)) as advance:
-        for start, block in chunks(pixels, _BLOCK):
+        for start, block in chunks(pixels, FEATURE_BLOCK):
             features[start : start + len(block)] = backbone.cached(block) if cache else backbone.compute(block)
             advance(len(block))
     return features
@@ -81,7 +81,7 @@ class _Backbone:
         mean, std = (torch.tensor(values, device=device) for values in (_MEAN, _STD))
         features = []
         with torch.no_grad():
-            for batch in crops.split(_CPU_BATCH if device.type == "cpu" else _BLOCK):
+            for batch in crops.split(_CPU_BATCH if device.type == "cpu" else FEATURE_BLOCK):
                 normalised = (batch.to(device) / 255 - mean) / std
                 # A copy, since the view would keep every token of the batch alive.
                 features.append(self.network(normalised.permute(0, 3, 1, 2)).pooler_output.to("cpu", copy=True))

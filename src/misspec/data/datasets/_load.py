@@ -12,11 +12,21 @@ import numpy as np
 from misspec._checks import Seed, integer, one_of
 from misspec._errors import InputError, warn
 from misspec._files import PathLike
-from misspec.data.datasets import _arrays, _named
 from misspec.data.datasets._dataset import Contents, Dataset, Split
 from misspec.data.datasets._pixels import IMAGE_SUFFIXES
 from misspec.data.datasets._splitting import complete_splits
 from misspec.data.datasets._targets import encode_targets, listing, lookalikes
+from misspec.data.datasets.readers import (
+    HINT,
+    canonical,
+    idx_files,
+    read_cifar10,
+    read_idx,
+    read_named,
+    read_npy,
+    read_npz,
+    with_known_names,
+)
 
 _MAX_IMAGE_SIDE = 8192
 
@@ -84,7 +94,7 @@ def load(
     options = {name: value for name, value in table_options.items() if value is not None}
     _check_like(like, labels, {"target": target, "task": task, "ignore": ignore, "image_size": size})
 
-    name = _named.canonical(source) if isinstance(source, str) else None
+    name = canonical(source) if isinstance(source, str) else None
     path = Path(source).expanduser()
     contents = _read(name, path, options, task, size, like, labels)
     contents = replace(contents, parts={key: part for key, part in contents.parts.items() if len(part)})
@@ -132,26 +142,26 @@ def _read(
     if name is None and (str(path) == STANDARD_INPUT or (path.is_file() and is_packed_table(path))):
         return _read_table(path, table_options, task, like, labels)
     if name is None and not path.exists():
-        raise InputError(f"{path}: there is no such file or folder, and no data set of that name. {_named.HINT}")
+        raise InputError(f"{path}: there is no such file or folder, and no data set of that name. {HINT}")
     suffix = "" if name or path.is_dir() else path.suffix.lower()
     if not (name or path.is_dir() or suffix in {".npz", ".npy", ".gz", ".tgz", ".zip", *IMAGE_SUFFIXES}):
         return _read_table(path, table_options, task, like, labels)
     if table_options:
         raise InputError(f"{name or path} is not a table, so {listing(list(table_options))} cannot apply to it.")
     if name:
-        return _named.read_named(name)
+        return read_named(name)
     if suffix == ".npz":
-        return _named.with_known_names(_arrays.read_npz(path), path)
+        return with_known_names(read_npz(path), path)
     if suffix == ".npy":
-        return _arrays.read_npy(path)
+        return read_npy(path)
     if suffix in (".gz", ".tgz") or (path / "data_batch_1").is_file():
-        return _named.read_cifar10(path)
+        return read_cifar10(path)
     # torchvision keeps them in raw/.
-    if files := _arrays.idx_files(path) or _arrays.idx_files(path / "raw"):
-        return _named.with_known_names(_arrays.read_idx(files), path)
+    if files := idx_files(path) or idx_files(path / "raw"):
+        return with_known_names(read_idx(files), path)
     if like is not None and like["kind"] != "images":
         raise InputError(f"{path} is read as images, but the model was not trained on images.")
-    from misspec.data.datasets._images import read_images
+    from misspec.data.datasets.readers import read_images
 
     return read_images(path, size, None if like is None else tuple(like["input_shape"]))
 
@@ -159,7 +169,7 @@ def _read(
 def _read_table(
     path: Path, options: dict[str, Any], task: str | None, like: Mapping[str, Any] | None, labels: bool
 ) -> Contents:
-    from misspec.data.datasets._tabular import from_table, from_table_like
+    from misspec.data.datasets.readers import from_table, from_table_like
     from misspec.data.tables import TimeAxis, open_table, plain_number_doubts
 
     reading = {key: value for key, value in options.items() if key not in ("target", "ignore")}
@@ -193,7 +203,7 @@ def _shaped(
         )
     if shape == wanted:
         return contents
-    from misspec.data.datasets._images import conform
+    from misspec.data.datasets.readers import conform
 
     parts = {key: replace(part, inputs=conform(part.inputs, wanted, source)) for key, part in contents.parts.items()}
     doubt = f"{source}: images of shape {shape} were converted to the model's {wanted}."

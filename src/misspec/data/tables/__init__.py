@@ -1,29 +1,29 @@
 """Reading tables, and interpreting the columns that are used."""
 
 from misspec.data.tables._cells import is_number
-from misspec.data.tables._columns import (
+from misspec.data.tables._losses import read_losses
+from misspec.data.tables._table import READING_OPTIONS, open_table, read_table
+from misspec.data.tables.columns import (
+    TimeAxis,
     column_doubts,
     describe_columns,
     find_column,
     finite_column,
     folded,
+    holds_times,
     label_column,
     match_column,
-    source_of,
-    text_column,
-)
-from misspec.data.tables._losses import read_losses
-from misspec.data.tables._replicates import names_in, stack_replicates, stacking_note
-from misspec.data.tables._table import READING_OPTIONS, open_table, read_table
-from misspec.data.tables._times import (
-    TimeAxis,
-    holds_times,
     midnight_doubts,
+    names_in,
     plain_number_doubts,
+    source_of,
+    stack_replicates,
+    stacking_note,
+    text_column,
     time_axes,
     with_times,
 )
-from misspec.data.tables._unpacking import STANDARD_INPUT, is_packed_table
+from misspec.data.tables.grids import STANDARD_INPUT, is_packed_table
 
 __all__ = [
     "READING_OPTIONS",

@@ -9,7 +9,8 @@ from misspec._checks import Floats
 from misspec._errors import InputError, warn
 from misspec._files import PathLike
 from misspec.data.tables._cells import is_number
-from misspec.data.tables._columns import (
+from misspec.data.tables._table import open_table
+from misspec.data.tables.columns import (
     column_doubts,
     describe_columns,
     find_column,
@@ -19,7 +20,6 @@ from misspec.data.tables._columns import (
     match_column,
     source_of,
 )
-from misspec.data.tables._table import open_table
 
 # What pandas, R, readr and people call a column that numbers the rows.
 _ROW_NAMES = frozenset(

@@ -12,22 +12,37 @@ import pandas as pd
 from misspec._checks import integer, one_of
 from misspec._errors import InputError, warn
 from misspec._files import PathLike, decode
-from misspec.data.tables import _sheet
-from misspec.data.tables._block import SAMPLE_ROWS, Shape, find_shape, find_start, find_stop
 from misspec.data.tables._cells import is_number, proven_marks, tidy
-from misspec.data.tables._columns import two_readings
-from misspec.data.tables._delimited import TextGrid, ragged, with_moments_joined
-from misspec.data.tables._grid import Grid, Row
-from misspec.data.tables._header import Header, find_header
-from misspec.data.tables._left_out import inner_rows, name_lines_outside
-from misspec.data.tables._lines import SPACES, split_lines
-from misspec.data.tables._names import name_columns
-from misspec.data.tables._numbers import find_numbers
-from misspec.data.tables._separator import find_separator
-from misspec.data.tables._source import Source
-from misspec.data.tables._summaries import is_summary_label
-from misspec.data.tables._times import DATE_ORDERS
-from misspec.data.tables._unpacking import PARQUET_SUFFIXES, read_parquet, unpack
+from misspec.data.tables.columns import DATE_ORDERS, Source, two_readings
+from misspec.data.tables.grids import (
+    PARQUET_SUFFIXES,
+    SPACES,
+    SUFFIXES,
+    Grid,
+    Row,
+    TextGrid,
+    ragged,
+    read_parquet,
+    read_sheet,
+    split_lines,
+    unpack,
+    with_moments_joined,
+)
+from misspec.data.tables.layout import (
+    SAMPLE_ROWS,
+    Header,
+    Shape,
+    find_header,
+    find_numbers,
+    find_separator,
+    find_shape,
+    find_start,
+    find_stop,
+    inner_rows,
+    is_summary_label,
+    name_columns,
+    name_lines_outside,
+)
 
 READING_OPTIONS = ("columns", "dates", "decimal", "header", "separator", "sheet")
 _SEPARATOR_WORDS = {"tab": "\t", "\\t": "\t", "space": SPACES, "whitespace": SPACES, "comma": ",", "semicolon": ";"}
@@ -123,14 +138,14 @@ class _Options:
 def _read(path: PathLike, options: _Options) -> pd.DataFrame:
     file = unpack(path)
     source = file.source
-    if options.sheet is not None and file.suffix not in _sheet.SUFFIXES:
+    if options.sheet is not None and file.suffix not in SUFFIXES:
         raise InputError(
             f"{source}: this is not a workbook, so it has no sheet {options.sheet!r}. Leave out the option sheet."
         )
     if file.suffix in PARQUET_SUFFIXES:
         return _from_parquet(read_parquet(file.content, source), source, options)
-    if file.suffix in _sheet.SUFFIXES:
-        return _from_grid(_sheet.read_sheet(file.content, source, options.sheet), options)
+    if file.suffix in SUFFIXES:
+        return _from_grid(read_sheet(file.content, source, options.sheet), options)
     text = decode(file.content, source)
     del file
     lines = split_lines(text, source)

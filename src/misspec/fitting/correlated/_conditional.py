@@ -14,12 +14,10 @@ import numpy as np
 from scipy import sparse
 
 from misspec._checks import Floats
-from misspec.fitting._dependent import Dependent
-from misspec.fitting._folds import Folds
-from misspec.fitting._model import Model
-from misspec.fitting._predictive import Predictive
 from misspec.fitting._rows import Rows
+from misspec.fitting.models import Dependent, Model
 from misspec.fitting.optimiser import Arguments, Likelihood, Mask
+from misspec.fitting.scoring import Folds, Predictive
 from misspec.laws import LAWS, Law
 
 

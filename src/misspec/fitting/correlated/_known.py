@@ -9,10 +9,9 @@ from scipy import linalg, sparse
 
 from misspec._checks import Floats
 from misspec._errors import InputError
-from misspec.fitting._model import Model
 from misspec.fitting._rows import Inputs, Rows
-from misspec.fitting._statement import Predictor
 from misspec.fitting.correlated._conditional import Conditional
+from misspec.fitting.models import Model, Predictor
 
 _ROW, _VARIANCE = "`row", "`variance"
 

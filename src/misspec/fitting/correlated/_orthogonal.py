@@ -8,13 +8,10 @@ import numpy as np
 
 from misspec._checks import Floats
 from misspec._errors import InputError
-from misspec.fitting._dependent import Dependent
-from misspec.fitting._folds import Folds
-from misspec.fitting._model import Model
-from misspec.fitting._predictive import Predictive
 from misspec.fitting._rows import Rows
-from misspec.fitting._statement import Predictor
+from misspec.fitting.models import Dependent, Model, Predictor
 from misspec.fitting.optimiser import Arguments, Likelihood
+from misspec.fitting.scoring import Folds, Predictive
 
 # In errors of the input.
 _SPACING = 1e-3

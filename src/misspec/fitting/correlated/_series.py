@@ -8,9 +8,9 @@ import pandas as pd
 from scipy import sparse
 
 from misspec._checks import Floats
-from misspec.fitting._model import Model
 from misspec.fitting._rows import Inputs, Rows
 from misspec.fitting.correlated._conditional import Conditional
+from misspec.fitting.models import Model
 from misspec.fitting.optimiser import Parameter
 
 _SERIES, _POSITION = "`series", "`position"

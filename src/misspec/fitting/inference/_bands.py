@@ -5,10 +5,10 @@ from scipy import special
 
 from misspec._checks import Floats
 from misspec.fitting._differences import Differences
-from misspec.fitting._model import Independent
 from misspec.fitting._rows import Rows
-from misspec.fitting._validation import forecast_of
 from misspec.fitting.inference._quantities import Inference
+from misspec.fitting.models import Independent
+from misspec.fitting.scoring import forecast_of
 
 _DRAWS = 2_000
 

@@ -10,11 +10,10 @@ from scipy import special
 
 from misspec._checks import Floats
 from misspec.fitting._differences import Differences
-from misspec.fitting._estimate import Estimate
-from misspec.fitting._model import Independent
 from misspec.fitting._words import with_error
 from misspec.fitting.inference._profile import Profile
 from misspec.fitting.inference._sandwich import Errors, Sandwich, sandwich
+from misspec.fitting.models import Estimate, Independent
 
 LEVEL = 0.95
 _MANY_ROWS = 2_000

@@ -12,8 +12,7 @@ from scipy import special
 
 from misspec._checks import Floats
 from misspec.fitting._differences import Differences
-from misspec.fitting._estimate import Estimate
-from misspec.fitting._model import Independent
+from misspec.fitting.models import Estimate, Independent
 from misspec.fitting.optimiser import Mask
 
 # Sandwich errors take the place of the model's own when they differ by this factor, and by more than chance.

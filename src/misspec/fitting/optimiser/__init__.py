@@ -4,9 +4,9 @@ from misspec.fitting.optimiser._diagnosis import Optimum
 from misspec.fitting.optimiser._likelihood import Likelihood
 from misspec.fitting.optimiser._objective import Objective, curvature, inverse_hessian
 from misspec.fitting.optimiser._optimise import optimise, partial_fits
-from misspec.fitting.optimiser._plateaus import best_plateaus
 from misspec.fitting.optimiser._problem import Mask, Optima, Parameter, Parameterised, Problem
 from misspec.fitting.optimiser._surface import Arguments, picked
+from misspec.fitting.optimiser.local import best_plateaus
 
 __all__ = [
     "Arguments",

@@ -8,10 +8,9 @@ import numpy as np
 
 from misspec._checks import Floats
 from misspec.fitting.optimiser._guesses import Axis
-from misspec.fitting.optimiser._inspection import Inspection
 from misspec.fitting.optimiser._likelihood import Likelihood
-from misspec.fitting.optimiser._plateaus import best_plateaus
 from misspec.fitting.optimiser._problem import Mask, Optima, Problem
+from misspec.fitting.optimiser.local import Inspection, best_plateaus
 
 
 class Optimum(NamedTuple):

@@ -9,13 +9,10 @@ from typing import Any
 import numpy as np
 
 from misspec._checks import Floats
-from misspec.fitting.optimiser._descent import descend
-from misspec.fitting.optimiser._glide import glide
 from misspec.fitting.optimiser._guesses import Axis, axes_of, landmarks
-from misspec.fitting.optimiser._inspection import Inspection, inspect
 from misspec.fitting.optimiser._problem import Mask, Optima, joined, some_start
-from misspec.fitting.optimiser._separable import Separable, find_linear
 from misspec.fitting.optimiser._surface import Surface
+from misspec.fitting.optimiser.local import Inspection, Separable, descend, find_linear, glide, inspect
 
 _PROBING_ROWS = 2_000
 

@@ -7,12 +7,20 @@ import numpy as np
 from misspec._checks import Floats
 from misspec.fitting.optimiser._diagnosis import Optimum, diagnosed, inspected
 from misspec.fitting.optimiser._guesses import axes_of, guesses, scattered
-from misspec.fitting.optimiser._inspection import Inspection
 from misspec.fitting.optimiser._likelihood import Likelihood
 from misspec.fitting.optimiser._problem import MARGIN, Mask, Optima, Problem, joined, some_start
-from misspec.fitting.optimiser._search import Search
-from misspec.fitting.optimiser._soundness import is_linear_under_a_link, is_plain, is_sound
-from misspec.fitting.optimiser._ties import AS_GOOD, aliases, distinct_optima, remoteness, tidied
+from misspec.fitting.optimiser.local import Inspection
+from misspec.fitting.optimiser.search import (
+    AS_GOOD,
+    Search,
+    aliases,
+    distinct_optima,
+    is_linear_under_a_link,
+    is_plain,
+    is_sound,
+    remoteness,
+    tidied,
+)
 
 _MAX_STEPS = 1_000
 _FIRST_STEPS = 40

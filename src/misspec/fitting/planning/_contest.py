@@ -6,8 +6,8 @@ import numpy as np
 from scipy import special
 
 from misspec._checks import Floats
-from misspec.fitting._estimate import Estimate
 from misspec.fitting._rows import Rows
+from misspec.fitting.models import Estimate
 from misspec.fitting.optimiser import Objective
 
 _NODES, _WEIGHTS = np.polynomial.hermite_e.hermegauss(9)

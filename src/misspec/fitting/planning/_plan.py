@@ -11,11 +11,11 @@ import pandas as pd
 from misspec._checks import Floats
 from misspec._errors import InputError
 from misspec._progress import printable, progress
-from misspec.fitting._design import Design
-from misspec.fitting._estimate import Estimate
 from misspec.fitting._rows import Rows
+from misspec.fitting.models import Estimate
 from misspec.fitting.planning._contest import Contest, Outlook, power
 from misspec.fitting.planning._sites import sites_for
+from misspec.fitting.rivals import Design
 
 # A site gets at least this many rows, so that each can be predicted from the others.
 _LEAST_AT_A_SITE = 3

@@ -12,8 +12,8 @@ import pandas as pd
 from misspec._checks import Floats, finite_array
 from misspec._errors import InputError
 from misspec.data.tables import find_column, finite_column
-from misspec.fitting._model import Model
 from misspec.fitting._rows import read_labels
+from misspec.fitting.models import Model
 
 _MOST_SITES, _MOST_STEPS = 1_500, 33
 # A range that spans more than this factor is stepped through on a logarithmic scale.

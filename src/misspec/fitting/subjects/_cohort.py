@@ -8,9 +8,9 @@ import numpy as np
 from scipy import special
 
 from misspec._checks import Floats
-from misspec.fitting._model import Model
 from misspec.fitting._rows import Rows
 from misspec.fitting.correlated import Series
+from misspec.fitting.models import Model
 from misspec.fitting.optimiser import Arguments
 from misspec.fitting.subjects._integral import NODES, Integral
 from misspec.fitting.subjects._nesting import Nesting

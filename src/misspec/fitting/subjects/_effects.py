@@ -9,12 +9,11 @@ import pandas as pd
 
 from misspec._checks import Floats
 from misspec._errors import InputError
-from misspec.fitting._dependent import Dependent
-from misspec.fitting._folds import Folds
-from misspec.fitting._model import Model
 from misspec.fitting._rows import Inputs, Rows
 from misspec.fitting.correlated import Series
+from misspec.fitting.models import Dependent, Model
 from misspec.fitting.optimiser import Mask, Objective, Optima
+from misspec.fitting.scoring import Folds
 from misspec.fitting.subjects._cohort import Cohort
 from misspec.fitting.subjects._refit import refit_nearby
 from misspec.fitting.subjects._scores import NewSubjects, Part

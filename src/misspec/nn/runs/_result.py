@@ -272,7 +272,7 @@ def prepared(x: Any, recipe: Recipe, shape: tuple[int, ...], scaling: Scaling | 
         )
     if recipe.architecture != "dinov2":
         return images
-    from misspec.data.datasets._features import image_features
+    from misspec.data.datasets import image_features
 
     return image_features(images, model=recipe.backbone)
 

@@ -15,10 +15,10 @@ from misspec._errors import InputError, MisspecWarning
 from misspec.selection._candidate import UnscorableError
 from misspec.selection._outcomes import Outcomes
 from misspec.selection.adapters._sklearn import Classifier
-from misspec.selection.adapters.regressions._regressors import Regressor, estimator_type, width
 from misspec.selection.adapters.regressions._rowwise import RowWise
 from misspec.selection.adapters.regressions._sample import Sample
 from misspec.selection.adapters.regressions._series import fitted_without, own_series
+from misspec.selection.adapters.regressions._sklearn import Regressor, estimator_type, width
 from misspec.selection.adapters.regressions._statsmodels import Regression, Specification
 from misspec.selection.adapters.regressions._survival import Durations, Survival, has_inputs
 from misspec.selection.adapters.regressions._views import PAIR, TABLE, View

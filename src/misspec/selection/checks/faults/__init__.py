@@ -3,13 +3,13 @@
 from misspec.selection.checks._residuals import Residuals
 from misspec.selection.checks._scene import Scene
 from misspec.selection.checks.faults._chances import MOST_LEVELS, chance_tests
+from misspec.selection.checks.faults._diagnosis import Diagnosis, Test
 from misspec.selection.checks.faults._dispersion import dispersion_tests, zero_tests
 from misspec.selection.checks.faults._groups import group_tests
 from misspec.selection.checks.faults._order import order_tests
 from misspec.selection.checks.faults._shape import shape_tests
 from misspec.selection.checks.faults._spread import spread_tests
 from misspec.selection.checks.faults._tails import outlier_tests, quantiles_view, tail_tests
-from misspec.selection.checks.faults._test import Diagnosis, Test
 
 __all__ = ["Diagnosis", "Test", "all_tests", "quantiles_view"]
 

@@ -17,7 +17,7 @@ from misspec.selection.checks._axes import MEAN, Axis, along, level_name, same_o
 from misspec.selection.checks._finding import View, rounded, thinned
 from misspec.selection.checks._residuals import Residuals, randomised
 from misspec.selection.checks._scene import Scene
-from misspec.selection.checks.faults._test import Diagnosis, Test, count_score, either, nested
+from misspec.selection.checks.faults._diagnosis import Diagnosis, Test, count_score, either, nested
 
 MOST_LEVELS = 16
 MOST_CLASSES = 10

@@ -11,7 +11,7 @@ from scipy import special
 from misspec._checks import Floats
 from misspec.selection.checks._finding import RESIDUAL, View, band, rounded, thinned
 from misspec.selection.checks._residuals import Residuals
-from misspec.selection.checks.faults._test import Diagnosis, Test, count_score
+from misspec.selection.checks.faults._diagnosis import Diagnosis, Test, count_score
 
 UPPER_SHARE = 0.7
 _SAMPLED_ROWS = 4000

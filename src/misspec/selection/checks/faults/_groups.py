@@ -11,7 +11,7 @@ from misspec.selection.checks._axes import Axis, level_name
 from misspec.selection.checks._finding import RESIDUAL, View, band, rounded, thinned
 from misspec.selection.checks._residuals import Residuals
 from misspec.selection.checks._scene import Scene
-from misspec.selection.checks.faults._test import Diagnosis, Test, either, explained, f_test
+from misspec.selection.checks.faults._diagnosis import Diagnosis, Test, either, explained, f_test
 
 _MOST_EFFECTS = 8
 _MOST_DRAWN = 30

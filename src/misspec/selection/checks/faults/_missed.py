@@ -10,7 +10,7 @@ from misspec._checks import Floats
 from misspec.selection.checks._axes import Axis
 from misspec.selection.checks._finding import RESIDUAL, View, band, rounded, thinned
 from misspec.selection.checks._residuals import Residuals
-from misspec.selection.checks.faults._test import Diagnosis, Nested, nested
+from misspec.selection.checks.faults._diagnosis import Diagnosis, Nested, nested
 
 _HIGHEST_POWER = 4
 # A term is offered if it makes this share of the missed shape.

@@ -14,7 +14,7 @@ from misspec.selection.checks._axes import Axis
 from misspec.selection.checks._finding import View, rounded
 from misspec.selection.checks._residuals import Residuals
 from misspec.selection.checks._scene import Scene
-from misspec.selection.checks.faults._test import Diagnosis, Test
+from misspec.selection.checks.faults._diagnosis import Diagnosis, Test
 
 LONGEST_LAG = 24
 FIRST_LAG_SHARE = 0.8

@@ -11,8 +11,8 @@ from misspec.selection._outcomes import Outcomes
 from misspec.selection.checks._axes import MOST_WAVES, Axis, same_order
 from misspec.selection.checks._residuals import Residuals
 from misspec.selection.checks._scene import Scene
+from misspec.selection.checks.faults._diagnosis import Test, either, explained, f_test, nested
 from misspec.selection.checks.faults._missed import Binned, diagnose_curve, diagnose_offset, diagnose_stretch
-from misspec.selection.checks.faults._test import Test, either, explained, f_test, nested
 
 # Simple departures are the common ones, so they get most of the chance of a false finding. 0 is a step or a bump.
 _SHARES = {1: 0.3, 2: 0.2, 3: 0.12, 5: 0.08, 8: 0.04, 13: 0.03, 21: 0.02, MOST_WAVES: 0.01, 0: 0.2}

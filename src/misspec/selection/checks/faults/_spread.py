@@ -13,8 +13,8 @@ from misspec.selection.checks._axes import Axis, level_name, same_order
 from misspec.selection.checks._finding import RESIDUAL, View, band, rounded, thinned
 from misspec.selection.checks._residuals import Residuals
 from misspec.selection.checks._scene import Scene
+from misspec.selection.checks.faults._diagnosis import Diagnosis, Test, either, f_test, nested
 from misspec.selection.checks.faults._groups import levels_view
-from misspec.selection.checks.faults._test import Diagnosis, Test, either, f_test, nested
 
 SHARES = {1: 0.7, 2: 0.2, 4: 0.1}
 _FEWEST_ROWS = 8

@@ -10,7 +10,7 @@ from misspec._checks import Floats
 from misspec.selection._words import listed
 from misspec.selection.checks._finding import RESIDUAL, View, band, rounded, thinned
 from misspec.selection.checks._residuals import Residuals
-from misspec.selection.checks.faults._test import Diagnosis, Test, either
+from misspec.selection.checks.faults._diagnosis import Diagnosis, Test, either
 
 FEWEST_ROWS = 12
 SHARES = {"heavy": 0.5, "skew": 0.4, "light": 0.1}

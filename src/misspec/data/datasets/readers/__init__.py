@@ -1,0 +1,5 @@
+"""One reader for each kind of source: array files, images, tables, and data sets known by name."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

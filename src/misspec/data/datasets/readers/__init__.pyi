@@ -1,0 +1,13 @@
+from ._arrays import idx_files as idx_files
+from ._arrays import read_idx as read_idx
+from ._arrays import read_npy as read_npy
+from ._arrays import read_npz as read_npz
+from ._images import conform as conform
+from ._images import read_images as read_images
+from ._named import HINT as HINT
+from ._named import canonical as canonical
+from ._named import read_cifar10 as read_cifar10
+from ._named import read_named as read_named
+from ._named import with_known_names as with_known_names
+from ._tabular import from_table as from_table
+from ._tabular import from_table_like as from_table_like

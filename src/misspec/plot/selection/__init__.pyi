@@ -1,0 +1,9 @@
+from ._calibration import calibration as calibration
+from ._checks import check as check
+from ._checks import finding as finding
+from ._comparison import draw_sensitivity as draw_sensitivity
+from ._comparison import probabilities as probabilities
+from ._comparison import quantiles as quantiles
+from ._comparison import risks as risks
+from ._comparison import sensitivity as sensitivity
+from ._comparison import standing as standing

@@ -1,0 +1,5 @@
+"""Measure one network, or train and measure a grid of them."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,0 +1,2 @@
+from ._grid import run as run
+from ._one_network import evaluate as evaluate
