@@ -116,7 +116,7 @@ def test_a_function_gets_the_remedies_that_need_no_formula():
     ],
 )
 def test_the_textbook_faults_are_found_and_mended(shared, monkeypatch, name, y, formula, noise, kind, setting):
-    monkeypatch.setattr("misspec.curves.remedies._improve._ROUNDS", 1)
+    monkeypatch.setattr("misspec.curves.rivals._improvement._ROUNDS", 1)
     table = misspec.data.read_table(shared / f"data/textbook/{name}.csv")
     curve = Curve(formula, y=y, start={"a": 1, "b": 0}, noise=noise)
     fits = fit({"plain": curve}, table, folds=3, restarts=0, rng=0)

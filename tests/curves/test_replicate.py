@@ -5,7 +5,7 @@ from scipy import stats
 
 from misspec import InputError, MisspecWarning
 from misspec.curves import Curve, Variation, fit
-from misspec.curves._fingerprint import fingerprint as digest
+from misspec.curves.rivals._fingerprint import fingerprint as digest
 from misspec.fitting import Replicator
 
 X = np.linspace(1, 10, 40)

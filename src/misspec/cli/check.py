@@ -58,10 +58,8 @@ def command(
         )
     else:
         _allow(options, "formulas", *options.keys() - set(_OF_POSTERIORS))
-        from misspec.curves.remedies import ranked
-
         fits = fits_of(sources[0], options, seed)
-        checks = {name: fits.check(name, columns=columns, rng=seed) for name in only or ranked(fits)}
+        checks = {name: fits.check(name, columns=columns, rng=seed) for name in only or fits._ranked()}
         doubts = fits.warnings
     results = [replace(result, model=name) for name, result in checks.items()]
     doubts = tuple(dict.fromkeys([*doubts, *(doubt for result in results for doubt in result.warnings)]))

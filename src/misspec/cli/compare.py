@@ -178,7 +178,7 @@ def name_or_position(text: str) -> str | int:
 
 
 def fitted(source: Path, options: Mapping[str, Any], seed: int) -> "Fits":
-    from misspec.curves._file import fit_fields, read_problem
+    from misspec.curves.models_file import fit_fields, read_problem
 
     if source.suffix.lower() == ".toml":
         return fit_fields(with_options(read_problem(source), options), source, seed)
@@ -192,7 +192,7 @@ def fitted(source: Path, options: Mapping[str, Any], seed: int) -> "Fits":
 
 def _formulas(fits: "Fits", calibrating: Mapping[str, Any], classical: Mapping[str, Any], seed: int) -> dict[str, Any]:
     from misspec._jobs import cluster
-    from misspec.curves._rivals import verdict
+    from misspec.curves.rivals import verdict
 
     if calibrating and fits._defaults.compare.get("c") != "auto":
         raise InputError(f"--{next(iter(calibrating))} concerns the calibration of c. Add --c auto, or leave it out.")

@@ -1,12 +1,9 @@
 """Formulas and Python functions, fitted to a table by maximum likelihood and scored on rows they did not see."""
 
-from misspec.curves._average import Average
-from misspec.curves._curve import Curve
-from misspec.curves._file import fit_file
-from misspec.curves._fit import Fit
-from misspec.curves._rivals import Fits, fit
-from misspec.curves._sets import named_models
-from misspec.curves.remedies import Improvement
+from misspec.curves._curve import Curve, Fit
+from misspec.curves._named_sets import named_models
+from misspec.curves.models_file import fit_file
+from misspec.curves.rivals import Average, Fits, Improvement, fit
 from misspec.fitting import Variation
 from misspec.fitting.planning import Plan
 from misspec.laws import Argument, Law

@@ -7,7 +7,7 @@ import pandas as pd
 
 from misspec._checks import Seed
 from misspec.curves._curve import Curve
-from misspec.curves._rivals import Fits, fit
+from misspec.curves.rivals import Fits, fit
 from misspec.selection import Comparison
 
 TEMPERATURE = 4000.0

@@ -4,22 +4,20 @@ import math
 import re
 from collections.abc import Collection, Mapping
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from misspec._checks import Floats
 from misspec._errors import InputError
+from misspec.curves._settings import Settings, SettingsT
 from misspec.curves.formulas import Formula, symbol_of
 from misspec.curves.named._catalogue import Entry, entry_of
 from misspec.curves.named._starts import evaluated, origin, starts
 from misspec.data.tables import find_column, holds_times, match_column, source_of
 from misspec.fitting import Model, place, read_labels
 from misspec.laws import law_of
-
-# A Curve, which this package lies below.
-C = TypeVar("C", bound=Any)
 
 _BY_PARAMETER = ("start", "bounds", "constants", "prior", "per", "random")
 _WORD = re.compile(r"`[^`]*`|\[[^\]]*\]|[^\W\d]\w*")
@@ -31,7 +29,7 @@ class UnsuitedError(InputError):
     """A named model cannot describe these data, though others of its set may."""
 
 
-def written_out(curve: C, table: pd.DataFrame | None) -> C:
+def written_out(curve: SettingsT, table: pd.DataFrame | None) -> SettingsT:
     """``curve`` itself, unless its formula is the name of a model. With no table, the parameters get no starts."""
     columns = [] if table is None else [name for name in table.columns if isinstance(name, str)]
     declared = [name for setting in (*_BY_PARAMETER, "let", "rates") for name in getattr(curve, setting, ())]
@@ -72,7 +70,7 @@ def _spelt(text: str, words: Mapping[str, str]) -> str:
     return " ".join(_WORD.sub(lambda word: words.get(word[0], word[0]), text).split())
 
 
-def _input(curve: Any, table: pd.DataFrame | None) -> str:
+def _input(curve: Settings, table: pd.DataFrame | None) -> str:
     """The input as it stands in a formula."""
     x = curve.x
     if x is not None and not isinstance(x, str):
@@ -81,7 +79,7 @@ def _input(curve: Any, table: pd.DataFrame | None) -> str:
         return "`the input`"
     if x is None:
         made = [table.attrs.get("stacked", {}).get(part) for part in ("label", "row")]
-        others = [name for name in table.columns if name not in (find_column(table, curve.y), *made)]
+        others = [name for name in table.columns if name not in (find_column(table, str(curve.y)), *made)]
         others = [name for name in others if table[name].dtype.kind in "fiu" or holds_times(table[name])] or others
         if len(others) != 1:
             raise InputError(
@@ -97,12 +95,12 @@ def _input(curve: Any, table: pd.DataFrame | None) -> str:
 
 @np.errstate(all="ignore")
 def _from_data(
-    entry: Entry, curve: Any, settings: Mapping[str, Any], x_text: str, table: pd.DataFrame
+    entry: Entry, curve: Settings, settings: Mapping[str, Any], x_text: str, table: pd.DataFrame
 ) -> tuple[dict[str, float], dict[str, Any], float]:
     """The starts, the bounds and the origin of x."""
     law, trials = law_of(settings.get("noise", "gaussian")), settings.get("trials")
     arguments = {"trials": Formula(str(trials), "trials")} if isinstance(trials, str | int | float) else {}
-    reader = Model(curve.y, Formula(x_text, "x"), law, (), arguments, {"pi": np.float64(math.pi)})
+    reader = Model(str(curve.y), Formula(x_text, "x"), law, (), arguments, {"pi": np.float64(math.pi)})
     rows = reader.timed(table).read(table, with_y=True)
     at = reader.at(rows.inputs, np.empty(0))
     x, y = np.broadcast_to(at["mean"], rows.y.shape), law.as_curve(rows.y, at)

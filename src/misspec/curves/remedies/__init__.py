@@ -1,6 +1,7 @@
-"""From a check's findings to the settings that mend them, and the trial of those."""
+"""From a check's findings to the settings that would mend them."""
 
-from misspec.curves.remedies._improve import advised_outcomes, check_model, improve, ranked
-from misspec.curves.remedies._improvement import Improvement
+from misspec.curves.remedies._adviser import Adviser, advised_outcomes
+from misspec.curves.remedies._changes import Change
+from misspec.curves.remedies._toml import model_table
 
-__all__ = ["Improvement", "advised_outcomes", "check_model", "improve", "ranked"]
+__all__ = ["Adviser", "Change", "advised_outcomes", "model_table"]

@@ -2,21 +2,21 @@
 
 import keyword
 from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING, Any
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from misspec._checks import Floats
 from misspec._errors import InputError
+from misspec.curves._settings import Settings
 from misspec.curves.formulas import symbol_of
 from misspec.curves.remedies._changes import Change
 from misspec.curves.remedies._toml import spelt
 from misspec.data.tables import folded, match_column
+from misspec.fitting import Estimate, Table, outcomes_of
 from misspec.selection import Finding, Outcomes
 from misspec.selection.checks import Axis
-
-if TYPE_CHECKING:
-    from misspec.curves._fit import Fit
 
 # With more groups than this, their differences are better taken as draws from one law.
 _MOST_SEPARATE = 5
@@ -24,11 +24,17 @@ _SYMMETRIC = ("gaussian", "student-t")
 _POSITIVE = ("log-normal", "gamma", "weibull", "log-logistic")
 
 
+def advised_outcomes(curve: Settings, estimate: Estimate, data: Table | None, groups: str | None = None) -> Outcomes:
+    outcomes = outcomes_of(estimate, data, groups)
+    return replace(outcomes, advise=Adviser(curve, estimate, outcomes))
+
+
 class Adviser:
     """Words a finding's remedies in the settings of one fitted curve."""
 
-    def __init__(self, fit: "Fit", outcomes: Outcomes) -> None:
-        self.fit, self.curve, self.model, self.outcomes = fit, fit.curve, fit._estimate.model, outcomes
+    def __init__(self, curve: Settings, estimate: Estimate, outcomes: Outcomes) -> None:
+        self.curve, self.model, self.outcomes = curve, estimate.model, outcomes
+        self.values = dict(zip(self.model.names, estimate.values.tolist(), strict=True))
         self.noise = self.curve.noise if isinstance(self.curve.noise, str) else None
 
     def __call__(self, finding: Finding) -> str | None:
@@ -43,7 +49,7 @@ class Adviser:
         allowed = []
         for change in getattr(self, f"_{finding.kind}")(finding._facts):
             try:
-                change.applied(self.fit)
+                change.applied(self.curve, self.model)
             except InputError:
                 continue
             allowed.append(change)
@@ -226,7 +232,7 @@ class Adviser:
 
     def _fitted(self, setting: str) -> float | None:
         """The value of one of the law's arguments, if it is a fitted constant."""
-        values = [v for name, v in self.fit.parameters.items() if symbol_of(name) == self.model.fitted.get(setting)]
+        values = [v for name, v in self.values.items() if symbol_of(name) == self.model.fitted.get(setting)]
         return float(np.mean(values)) if values else None
 
     def _fresh(self, name: str) -> str:

@@ -2,15 +2,13 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from misspec.curves._settings import SettingsT
 from misspec.curves.formulas import symbol_of
 from misspec.curves.remedies._toml import spelt
+from misspec.fitting import Model
 from misspec.selection import listed
-
-if TYPE_CHECKING:
-    from misspec.curves._curve import Curve
-    from misspec.curves._fit import Fit
 
 _BY_PARAMETER = ("start", "bounds", "prior", "per")
 
@@ -33,9 +31,8 @@ class Change:
         starts = listed([f"{name} = {spelt(value)}" for name, value in self.start.items()]) if self.start else ""
         return f"{words}{dropped}{f', starting from {starts}' * bool(starts)}"
 
-    def applied(self, fit: "Fit") -> "Curve":
+    def applied(self, curve: SettingsT, model: Model) -> SettingsT:
         """What the old settings said of parameters that are gone goes too."""
-        curve, model = fit.curve, fit._estimate.model
         kept = {
             name for setting, stated in model.arguments.items() if setting not in self.settings for name in stated.names
         }

@@ -124,8 +124,8 @@ class _Data:
             other = datasets.load(path, like=dataset.layout, labels=False)
             ood_digests[path] = other.test.digest()
             doubts += other.warnings
-        digest = digest([split.digest() for split in (dataset.train, dataset.validation, dataset.test)])
-        return cls(source.name or dataset.name, dict(dataset.recipe), digest, ood_digests, tuple(doubts))
+        own_digest = digest([split.digest() for split in (dataset.train, dataset.validation, dataset.test)])
+        return cls(source.name or dataset.name, dict(dataset.recipe), own_digest, ood_digests, tuple(doubts))
 
 
 @dataclass(frozen=True)

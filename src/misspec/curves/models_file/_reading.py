@@ -13,11 +13,11 @@ from misspec._checks import Seed, integer
 from misspec._errors import InputError, warn
 from misspec._files import PathLike, read_toml, validated
 from misspec.curves._curve import Curve
-from misspec.curves._parameters import starts_of
-from misspec.curves._rivals import Defaults, Fits, fit
-from misspec.curves._sets import suited
-from misspec.curves._sharing import curves_of
+from misspec.curves._named_sets import suited
+from misspec.curves.building import starts_of
+from misspec.curves.models_file._sharing import curves_of
 from misspec.curves.named import members
+from misspec.curves.rivals import Defaults, Fits, fit
 from misspec.data.tables import (
     READING_OPTIONS,
     STANDARD_INPUT,

@@ -1,11 +1,12 @@
-"""Fitted values as text."""
+"""Fitted values as text, and as plain values for JSON."""
 
 import math
 import textwrap
 from collections.abc import Iterator, Mapping
+from typing import Any
 
-from misspec.curves._fit import Fit
-from misspec.fitting import noise_text, with_interval
+from misspec.curves._curve import Fit
+from misspec.fitting import HeldOut, noise_text, with_interval
 
 
 def several(models: Mapping[str, Fit], n_rows: int) -> Iterator[str]:
@@ -40,6 +41,23 @@ def alone(name: str, fit: Fit, n_rows: int) -> Iterator[str]:
         yield _wrapped("  ", [], f"These are {inference.remark}.")
     count = fit.n_parameters
     yield f"Log likelihood {fit.log_likelihood:,.2f}, with {count} parameter{'s' * (count != 1)}."
+
+
+def plain_values(fit: Fit, held_out: HeldOut) -> dict[str, Any]:
+    model = fit._estimate.model
+    return {
+        "formula": model.predictor.text,
+        "noise": model.law.name,
+        "parameters": dict(fit.parameters),
+        "errors": dict(fit.errors),
+        "converged": fit.converged and bool(held_out.scores.converged.all()),
+        "log_likelihood": fit.log_likelihood,
+        "n_parameters": fit.n_parameters,
+        "times": {axis.column: {"unit": axis.unit, "origin": axis.origin} for axis in model.times.values()},
+        "robust_errors": dict(fit.robust_errors),
+        "intervals": dict(fit.intervals),
+        "derived": dict(fit.derived),
+    }
 
 
 def _wrapped(opening: str, parts: list[str], ending: str) -> str:

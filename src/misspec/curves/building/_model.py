@@ -3,27 +3,25 @@
 import math
 from collections.abc import Collection, Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from misspec._errors import InputError
-from misspec.curves._dependence import completed, dependence_of
-from misspec.curves._derived import derived_formulas
-from misspec.curves._noise import noise_of
-from misspec.curves._parameters import Declared
+from misspec.curves._settings import Settings
+from misspec.curves.building._dependence import completed, dependence_of
+from misspec.curves.building._derived import derived_formulas
+from misspec.curves.building._noise import noise_of
+from misspec.curves.building._parameters import Declared
 from misspec.curves.equations import Equations
 from misspec.curves.formulas import Formula, Function, defined_name
 from misspec.curves.named import written_out
 from misspec.data.tables import match_column
 from misspec.fitting import Model, Predictor, place, read_labels, suggestion
 
-if TYPE_CHECKING:
-    from misspec.curves._curve import Curve
 
-
-def build(curve: "Curve", table: pd.DataFrame | None) -> Model:
+def build(curve: Settings, table: pd.DataFrame | None) -> Model:
     """The model that ``curve`` states for ``table``. With no table, its settings are checked as far as they can be."""
     if not all(isinstance(name, str) for name in (curve.y if isinstance(curve.y, list | tuple) else [curve.y])):
         raise InputError(f"y must be the name of the measured column, or a list of names, not {curve.y!r:.60}.")
@@ -72,7 +70,7 @@ def build(curve: "Curve", table: pd.DataFrame | None) -> Model:
     return model
 
 
-def _equations(curve: "Curve", taken: Collection[str]) -> Equations:
+def _equations(curve: Settings, taken: Collection[str]) -> Equations:
     if not isinstance(curve.formula, str):
         raise InputError("With rates, the formula must be text that names the measured state, as in formula = 'I'.")
     return Equations(curve.formula, curve.time, curve.rates, curve.initial, curve.let, taken)

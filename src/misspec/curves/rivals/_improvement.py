@@ -1,69 +1,102 @@
-"""Check a fitted curve; and try its remedies, keeping those that predict held-out rows better."""
+"""Try a fitted curve's remedies, and keep those that predict held-out rows better."""
 
 import math
-from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+import textwrap
+from dataclasses import asdict, dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from misspec._checks import Seed
 from misspec._errors import InputError
+from misspec._progress import printable
+from misspec.curves._curve import Fit
 from misspec.curves.formulas import symbol_of
-from misspec.curves.remedies._adviser import Adviser
-from misspec.curves.remedies._changes import Change
-from misspec.curves.remedies._improvement import SAME_DATA, Improvement, Trial
-from misspec.curves.remedies._toml import model_table
-from misspec.fitting import Table, about, outcomes_of, suggestion
-from misspec.selection import Check, Outcomes, check, child_seed, draw_entropy
-from misspec.selection.checks import Columns
-
-if TYPE_CHECKING:
-    from misspec.curves._fit import Fit
-    from misspec.curves._rivals import Fits
+from misspec.curves.remedies import Adviser, Change, model_table
+from misspec.curves.rivals._lineup import Lineup, LineupT
+from misspec.fitting import outcomes_of
+from misspec.selection import check, child_seed, draw_entropy
 
 # A remedy helps if it makes the held-out rows at least e² times as likely.
 LEAST_GAIN = 2.0
 _ROUNDS, _TRIALS_A_ROUND, _TRIALS_A_FINDING, _ENTERED_A_ROUND = 3, 6, 3, 2
 _MOST_LEVELS_SHOWN = 12
+SAME_DATA = (
+    "The improved rivals were chosen on the same data that score them, so their lead is somewhat flattered. "
+    "Confirm it on new data."
+)
 
 
-def advised_outcomes(fit: "Fit", data: Table | None, groups: str | None = None) -> Outcomes:
-    outcomes = outcomes_of(fit._estimate, data, groups)
-    return replace(outcomes, advise=Adviser(fit, outcomes))
+@dataclass(frozen=True)
+class Trial:
+    """One remedy, applied to the model ``base``. ``gain`` is in held-out nats or, after a ``failure``, None."""
+
+    name: str
+    base: str
+    kind: str
+    change: str
+    gain: float | None
+    failure: str | None = None
+    toml: str | None = None
 
 
-def check_model(fits: "Fits", name: str | None, columns: Columns, rng: Seed) -> Check:
-    name = _chosen(fits, name)
-    with about(f"Model {name!r}"):
-        outcomes = advised_outcomes(fits.models[name], fits.data, fits._design.groups)
-        result = replace(check(outcomes, columns=columns, rng=rng), model=name)
-    if not fits.models[name].converged:
-        return replace(result, notes=("The fit did not converge, which may be all that is wrong.", *result.notes))
-    return result
+@dataclass(frozen=True, repr=False)
+class Improvement:
+    """The remedies that were tried on ``model``. Those with ``toml`` were entered as rivals."""
+
+    model: str
+    trials: tuple[Trial, ...]
+    _found_fault: bool
+
+    @property
+    def entered(self) -> tuple[str, ...]:
+        """The names of the new rivals."""
+        return tuple(trial.name for trial in self.trials if trial.toml)
+
+    @property
+    def toml(self) -> str:
+        """Their settings, to paste into a models file."""
+        return "\n\n".join(trial.toml for trial in self.trials if trial.toml)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Plain values, as ``misspec compare --improve --json`` prints them under ``"improve"``."""
+        return {
+            "model": self.model,
+            "entered": list(self.entered),
+            "trials": list(map(asdict, self.trials)),
+            "toml": self.toml,
+            "note": SAME_DATA if self.entered else None,
+        }
+
+    def __str__(self) -> str:
+        if not self.trials:
+            reason = "no setting mends what its check found" if self._found_fault else "its check found nothing wrong"
+            return printable(f"There is nothing to try on {self.model}: {reason}.")
+        lines = [f"Remedies tried on {self.model}, with the held-out log likelihood that each gained:"]
+        for trial in self.trials:
+            outcome = f"failed: {trial.failure}" if trial.gain is None else f"{trial.gain:+,.1f} nats"
+            outcome += f", entered as {trial.name}" if trial.toml else ""
+            on = "" if trial.base == self.model else f" on {trial.base}"
+            line = f"{trial.kind}{on}: {trial.change}: {outcome}"
+            lines.append(
+                textwrap.fill(line, 100, initial_indent="  ", subsequent_indent=" " * 6, break_on_hyphens=False)
+            )
+        if self.entered:
+            lines += [
+                "They were chosen on the same data. To keep them, paste this into the models file:",
+                "",
+                self.toml,
+            ]
+        else:
+            lines.append("None helped enough to be entered as a rival.")
+        return printable("\n".join(lines))
+
+    __repr__ = __str__
 
 
-def _chosen(fits: "Fits", name: str | None) -> str:
-    if name is None:
-        return ranked(fits)[0]
-    if name not in fits.models:
-        known = ", ".join(map(repr, fits.models))
-        raise InputError(f"No fitted model is named {name!r}.{suggestion(str(name), fits.models)} There are {known}.")
-    return name
-
-
-def ranked(fits: "Fits") -> list[str]:
-    """The names, from the lowest held-out loss up."""
-    return sorted(fits.models, key=lambda name: (_total_loss(fits, name), name))
-
-
-def _total_loss(fits: "Fits", name: str) -> float:
-    held = fits.held_out.get(name)
-    return math.inf if held is None else float(np.sum(held.loss(held.rows.y)))
-
-
-def improve(fits: "Fits", name: str | None, rng: Seed) -> "Fits":
+def improve(fits: LineupT, name: str | None, rng: Seed) -> tuple[LineupT, Improvement]:
     """The best remedy of each round is checked in its turn, so that a model with two faults gets both mended."""
-    entropy, first = draw_entropy(rng), _chosen(fits, name)
+    entropy, first = draw_entropy(rng), fits._chosen(name)
     base, trials, found_fault = first, list[Trial](), False
     working = fits._only([first])
     for _ in range(_ROUNDS):
@@ -71,7 +104,7 @@ def improve(fits: "Fits", name: str | None, rng: Seed) -> "Fits":
         outcomes = outcomes_of(fit._estimate, working.data, working._design.groups)
         findings = check(outcomes, rng=child_seed(entropy, "check", base)).findings
         found_fault |= bool(findings)
-        adviser, wanted = Adviser(fit, outcomes), dict[str, tuple[str, Change]]()
+        adviser, wanted = Adviser(fit.curve, fit._estimate, outcomes), dict[str, tuple[str, Change]]()
         for finding in findings:
             for change in adviser.changes(finding)[: 1 if finding.echo else _TRIALS_A_FINDING]:
                 wanted.setdefault(str(change), (finding.kind, change))
@@ -91,12 +124,12 @@ def improve(fits: "Fits", name: str | None, rng: Seed) -> "Fits":
         working = working._only([first, *(each.name for each in trials if each.toml)])
     improvement = Improvement(first, tuple(trials), found_fault)
     if not improvement.entered:
-        return replace(fits, improvement=improvement)
+        return fits, improvement
     if working._design is not fits._design:
         fits = fits._regrouped(working._design.groups, entropy)
     new = {each: working.models[each] for each in improvement.entered}
     joined = fits._joined(working._only(new))
-    return replace(joined, warnings=(*joined.warnings, SAME_DATA), improvement=improvement)
+    return replace(joined, warnings=(*joined.warnings, SAME_DATA)), improvement
 
 
 def _helpful(tried: list[Trial], causes: set[str]) -> list[Trial]:
@@ -111,9 +144,10 @@ def _helpful(tried: list[Trial], causes: set[str]) -> list[Trial]:
     return sorted(chosen.values(), key=lambda trial: (trial.kind not in causes, -gains[trial]))[:_ENTERED_A_ROUND]
 
 
-def _tried(working: "Fits", base: str, name: str, kind: str, change: Change, seed: int) -> tuple["Fits", Trial]:
+def _tried(working: LineupT, base: str, name: str, kind: str, change: Change, seed: int) -> tuple[LineupT, Trial]:
     """The fits with one more, if it helps."""
-    curve, trial = change.applied(working.models[base]), working
+    fit, trial = working.models[base], working
+    curve = change.applied(fit.curve, fit._estimate.model)
     try:
         groups = curve._model.dependence.groups
         if groups is not None and working._design.groups is None:
@@ -121,7 +155,7 @@ def _tried(working: "Fits", base: str, name: str, kind: str, change: Change, see
         trial = trial._with_models({name: curve}, seed, like=base)
     except InputError as error:
         return working, Trial(name, base, kind, str(change), None, str(error).removeprefix(f"Model {name!r}: "))
-    gain = _total_loss(trial, base) - _total_loss(trial, name)
+    gain = trial._total_loss(base) - trial._total_loss(name)
     if not math.isfinite(gain) or not trial.models[name].converged:
         reason = trial.failures.get(name, "the fit did not converge")
         return working, Trial(name, base, kind, str(change), None, reason)
@@ -132,7 +166,7 @@ def _unused(name: str, taken: set[str]) -> str:
     return next(each for each in (name, *(f"{name}_{i}" for i in range(2, len(taken) + 3))) if each not in taken)
 
 
-def _toml(name: str, fits: "Fits", original: "Fit") -> str:
+def _toml(name: str, fits: Lineup, original: Fit) -> str:
     """It starts from the fitted values, and turns off what the top of the original's file may still set."""
     fit = fits.models[name]
     curve, errors = fit.curve, fit.errors

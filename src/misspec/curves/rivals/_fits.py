@@ -1,44 +1,34 @@
 """Rival curves fitted to one table, ready for the verdict."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any
 from warnings import catch_warnings
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 import misspec.selection
 from misspec._checks import Seed, positive
 from misspec._errors import InputError, MisspecWarning, warn
-from misspec._progress import printable, progress
-from misspec.curves._average import Average, average
-from misspec.curves._build import build
+from misspec._progress import printable
 from misspec.curves._curve import Curve
-from misspec.curves._fingerprint import fingerprint
-from misspec.curves._fit import Fit
-from misspec.curves._printing import alone, several
-from misspec.curves.named import written_out
-from misspec.curves.remedies import Improvement, check_model, improve
-from misspec.data.tables import stack_replicates
+from misspec.curves.remedies import advised_outcomes
+from misspec.curves.rivals._average import Average, average
+from misspec.curves.rivals._fingerprint import fingerprint
+from misspec.curves.rivals._improvement import Improvement, improve
+from misspec.curves.rivals._lineup import Lineup
+from misspec.curves.rivals._printing import alone, plain_values, several
 from misspec.fitting import (
-    Design,
-    FitError,
-    HeldOut,
-    Model,
     Replicator,
     Table,
     Variation,
     about,
-    as_frame,
-    design_for,
     judge,
-    rivalry_doubts,
     suggestion,
 )
 from misspec.fitting.planning import Plan, plan
-from misspec.selection import MAX_MODELS, by_name, child_seed, draw_entropy
+from misspec.selection import MAX_MODELS, by_name
 
 if TYPE_CHECKING:
     from misspec.selection import Calibration, Check, Comparison, Criteria
@@ -47,17 +37,8 @@ if TYPE_CHECKING:
 _OF_CALIBRATION = ("n_experiments", "n_jobs", "checkpoint", "fingerprint", "variation")
 
 
-@dataclass(frozen=True)
-class Defaults:
-    """What a problem's file says about its verdict and its calibration."""
-
-    compare: Mapping[str, Any] = field(default_factory=dict)
-    calibrate: Mapping[str, Any] = field(default_factory=dict)
-    variation: Variation = field(default_factory=Variation)
-
-
 @dataclass(frozen=True, eq=False, repr=False)
-class Fits:
+class Fits(Lineup):
     """The fits of rival curves to one table. Print it for the fitted values; `compare` gives the verdict.
 
     Attributes
@@ -82,19 +63,7 @@ class Fits:
         After `improve`: the remedies that were tried, the names of those ``entered``, and their ``toml``.
     """
 
-    models: Mapping[str, Fit]
-    held_out: Mapping[str, HeldOut]
-    data: pd.DataFrame
-    training: pd.DataFrame
-    groups: NDArray[Any] | None
-    x: str | None
-    y: str
-    warnings: tuple[str, ...]
-    failures: Mapping[str, str] = field(default_factory=dict)
-
     improvement: Improvement | None = field(kw_only=True, default=None)
-    _design: Design = field(kw_only=True)
-    _defaults: Defaults = field(kw_only=True, default=Defaults())
 
     @property
     def table(self) -> pd.DataFrame:
@@ -126,11 +95,19 @@ class Fits:
 
     def check(self, name: str | None = None, *, columns: "Columns" = None, rng: Seed = None) -> "Check":
         """How a model is wrong, by `misspec.check`; by default the one with the lowest held-out loss."""
-        return check_model(self, name, columns, rng)
+        name = self._chosen(name)
+        fitted = self.models[name]
+        with about(f"Model {name!r}"):
+            outcomes = advised_outcomes(fitted.curve, fitted._estimate, self.data, self._design.groups)
+            result = replace(misspec.selection.check(outcomes, columns=columns, rng=rng), model=name)
+        if not fitted.converged:
+            return replace(result, notes=("The fit did not converge, which may be all that is wrong.", *result.notes))
+        return result
 
     def improve(self, name: str | None = None, *, rng: Seed = None) -> "Fits":
         """These fits, and as further rivals the remedies that help a model; by default the best. No row is dropped."""
-        return improve(self, name, rng)
+        fits, improvement = improve(self, name, rng)
+        return replace(fits, improvement=improvement)
 
     def calibrate(self, *, variation: Variation | None = None, rng: Seed = None, **options: Any) -> "Calibration":
         """Choose c by `misspec.calibrate`, on replications that take one of the fitted curves as the truth.
@@ -146,11 +123,13 @@ class Fits:
 
     def criteria(self, *, rng: Seed = None, **options: Any) -> "Criteria":
         """The classical criteria of `misspec.criteria`, to which ``options`` go."""
+        from misspec.selection.criteria import criteria
+
         columns: dict[str, Any] = {}
         for fitted in self.models.values():
             columns |= fitted._estimate.model.plain_columns(self.training)
         held_out = {name: np.asarray(model.loss(self.data)) for name, model in self.held_out.items()}
-        return misspec.criteria(self.models, columns, held_out=held_out, rng=rng, **options)
+        return criteria(self.models, columns, held_out=held_out, rng=rng, **options)
 
     def plan(
         self,
@@ -199,24 +178,7 @@ class Fits:
 
     def to_dict(self) -> dict[str, Any]:
         """Plain values, as ``misspec compare --json`` prints them under ``"fits"``."""
-        return {
-            name: {
-                "formula": fitted._estimate.model.predictor.text,
-                "noise": fitted._estimate.model.law.name,
-                "parameters": dict(fitted.parameters),
-                "errors": dict(fitted.errors),
-                "converged": fitted.converged and bool(self.held_out[name].scores.converged.all()),
-                "log_likelihood": fitted.log_likelihood,
-                "n_parameters": fitted.n_parameters,
-                "times": {
-                    a.column: {"unit": a.unit, "origin": a.origin} for a in fitted._estimate.model.times.values()
-                },
-                "robust_errors": dict(fitted.robust_errors),
-                "intervals": dict(fitted.intervals),
-                "derived": dict(fitted.derived),
-            }
-            for name, fitted in self.models.items()
-        }
+        return {name: plain_values(fitted, self.held_out[name]) for name, fitted in self.models.items()}
 
     def __str__(self) -> str:
         if len(self.models) == 1:
@@ -230,61 +192,6 @@ class Fits:
     def _rule(self) -> dict[str, Any]:
         """The file's settings of the verdict, short of a calibration."""
         return {key: value for key, value in self._defaults.compare.items() if value != "auto"}
-
-    def _with_models(self, curves: Mapping[str, Curve], rng: Seed, *, like: str | None = None) -> Self:
-        """These fits and those of ``curves``, on the same folds. With ``like``, they start from that model's values."""
-        warm = None if like is None else self.models[like].parameters
-        return self._with_built(curves, _built(curves, self.training), rng, warm)
-
-    def _with_built(
-        self, curves: Mapping[str, Curve], built: Mapping[str, Model], rng: Seed, warm: Mapping[str, float] | None
-    ) -> Self:
-        design, entropy = self._design, draw_entropy(rng)
-        models, held_out, failures = dict(self.models), dict(self.held_out), dict(self.failures)
-        with progress("Fitting", len(curves)) as advance:
-            for name, curve in curves.items():
-                with about(f"Model {name!r}"):
-                    model, child = built[name], np.random.default_rng(child_seed(entropy, name))
-                    try:
-                        held_out[name] = design.fit_and_score(model, child, warm)
-                        models[name] = Fit(written_out(curve, self.training), held_out[name].estimate)
-                    except FitError as error:
-                        failures[name] = str(error)
-                advance()
-        if not models:
-            raise InputError(" ".join(f"Model {name!r}: {reason}" for name, reason in list(failures.items())[:3]))
-        unjudged = (
-            f"Model {name!r} is not judged: {reason[0].lower()}{reason[1:]}" for name, reason in failures.items()
-        )
-        doubts = dict.fromkeys([*self.warnings, *unjudged, *rivalry_doubts(held_out)])
-        return replace(self, models=models, held_out=held_out, failures=failures, warnings=tuple(doubts))
-
-    def _only(self, names: Collection[str]) -> Self:
-        others = tuple(f"Model {name!r}" for name in [*self.models, *self.failures] if name not in names)
-        return replace(
-            self,
-            models={name: self.models[name] for name in names},
-            held_out={name: self.held_out[name] for name in names},
-            failures={},
-            warnings=tuple(doubt for doubt in self.warnings if not doubt.startswith(others)),
-        )
-
-    def _regrouped(self, groups: str | None, rng: Seed) -> "Fits":
-        """The same curves, with whole groups of this column held out."""
-        curves, design = {name: fitted.curve for name, fitted in self.models.items()}, self._design
-        test, options = self.data if design.folds is None else None, {**design.options, "groups": groups}
-        return replace(_fit_quietly(curves, self.training, test, rng, **options), _defaults=self._defaults)
-
-    def _joined(self, other: "Fits") -> Self:
-        """With the models of ``other``, which has the same folds."""
-        models, held_out = {**self.models, **other.models}, {**self.held_out, **other.held_out}
-        warnings = tuple(dict.fromkeys([*self.warnings, *other.warnings]))
-        return replace(self, models=models, held_out=held_out, warnings=warnings)
-
-    def _refit(self, data: Table, rng: Seed) -> "Fits":
-        """The same curves and settings on another table, with no test table. Doubts are kept, and not raised."""
-        curves = {name: fitted.curve for name, fitted in self.models.items()}
-        return replace(_fit_quietly(curves, data, None, rng, **self._design.options), _defaults=self._defaults)
 
 
 def fit(
@@ -323,34 +230,10 @@ def fit(
         As in `Curve.fit`.
     """
     options = {"folds": folds, "split": split, "groups": groups, "x": x, "restarts": restarts}
-    fits = _fit_quietly(_checked_models(models), data, test, rng, **options)
+    fits = Fits._fitted(_checked_models(models), data, test, rng, **options)
     # The reader has already warned of its own doubts.
     warn(doubt for doubt in fits.warnings if doubt not in fits._design.warnings)
     return fits
-
-
-def _fit_quietly(curves: Mapping[str, Curve], data: Table, test: Table | None, rng: Seed, **options: Any) -> Fits:
-    first = next(iter(curves.values())).y
-    table, y = stack_replicates(as_frame(data), first)
-    if y is not first:
-        if any(curve.y != first for curve in curves.values()):
-            raise InputError("Rival models must describe the same columns. Give all of them the same y.")
-        curves = {name: curve.replace(y=y) for name, curve in curves.items()}
-        test = None if test is None else stack_replicates(as_frame(test), first)[0]
-    models = _built(curves, table)
-    design = design_for(models, table.copy(), None if test is None else as_frame(test).copy(), **options)
-    doubts = (*design.warnings, *design.column_doubts)
-    empty = Fits({}, {}, design.scored, design.training, design.labels, design.x, design.y, doubts, _design=design)
-    # Where dates have become numbers, the models must be built for those.
-    return empty._with_models(curves, rng) if design.times else empty._with_built(curves, models, rng, None)
-
-
-def _built(curves: Mapping[str, Curve], table: pd.DataFrame) -> dict[str, Model]:
-    models = {}
-    for name, curve in curves.items():
-        with about(f"Model {name!r}"):
-            models[name] = build(curve, table)
-    return models
 
 
 def verdict(

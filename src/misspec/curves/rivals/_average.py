@@ -11,7 +11,7 @@ import pandas as pd
 from misspec._checks import Floats
 from misspec._errors import InputError, warn
 from misspec._progress import printable
-from misspec.curves._fit import Fit
+from misspec.curves._curve import Fit
 from misspec.fitting import Table, mixed_interval, resampled_weights, stacking_weights, suggestion, with_interval
 
 # A model with less weight than this moves no interval, and is spared the work.

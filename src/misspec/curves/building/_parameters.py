@@ -3,20 +3,18 @@
 import math
 import numbers
 from collections.abc import Collection, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from misspec._checks import finite_array
 from misspec._errors import InputError
+from misspec.curves._settings import Settings
 from misspec.curves.formulas import symbol_of
 from misspec.data.tables import find_column
 from misspec.fitting import Parameter, about, read_labels, suggestion
 from misspec.laws import prior_of
-
-if TYPE_CHECKING:
-    from misspec.curves._curve import Curve
 
 MAX_PARAMETERS = 100
 # The settings that make a name a parameter, each with an example.
@@ -40,7 +38,7 @@ def _is_absent(value: object) -> bool:
 class Declared:
     """What a curve says of its parameters and constants. A name such as ``Vm[treated]`` speaks of one level alone."""
 
-    def __init__(self, curve: "Curve") -> None:
+    def __init__(self, curve: Settings) -> None:
         given = {setting: getattr(curve, setting, {}) for setting in DECLARING | _OTHERS}
         self._given = given = given | {"start": starts_of(curve.start)}
         for setting, example in (DECLARING | _OTHERS).items():

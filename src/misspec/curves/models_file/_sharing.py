@@ -5,7 +5,7 @@ from typing import Any
 
 from misspec._errors import InputError
 from misspec.curves._curve import Curve
-from misspec.curves._parameters import DECLARING, starts_of
+from misspec.curves.building import DECLARING, starts_of
 from misspec.curves.formulas import Formula, defined_name, symbol_of
 from misspec.curves.named import Named, entry_of
 from misspec.fitting import about, suggestion

@@ -3,15 +3,13 @@
 import math
 import numbers
 from collections.abc import Callable
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TypeAlias
 
 from misspec._checks import positive
 from misspec._errors import InputError
+from misspec.curves._settings import Settings
 from misspec.fitting import Limit, Predictor
 from misspec.laws import LAWS, Argument, Law, law_of
-
-if TYPE_CHECKING:
-    from misspec.curves._curve import Curve
 
 # Turns a setting's text or function, and the setting's name, into a predictor.
 Reader: TypeAlias = Callable[[object, str], Predictor]
@@ -20,7 +18,7 @@ _ARGUMENTS = ("sigma", "shape", "df", "trials", "zeros", "hurdle")
 _CENSORING = {"censored": (1, "upper_limit"), "censored_below": (-1, "lower_limit")}
 
 
-def noise_of(curve: "Curve", expression: Reader) -> tuple[Law, dict[str, Predictor], list[Argument]]:
+def noise_of(curve: Settings, expression: Reader) -> tuple[Law, dict[str, Predictor], list[Argument]]:
     """The law, the arguments that are stated, and those that are fitted constants."""
     flags = {setting: getattr(curve, setting) for setting in _CENSORING if getattr(curve, setting) is not None}
     law = law_of(curve.noise, zeros=curve.zeros is not None, hurdle=curve.hurdle is not None, censored=bool(flags))

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from misspec.curves._fit import Fit
+from misspec.curves._curve import Fit
 from misspec.fitting import Design, Variation
 
 _SPELT_OUT = {"formula", "y", "start", "bounds", "constants", "noise", "sigma", "df", "prior"}

@@ -4,29 +4,27 @@ import os
 import re
 from collections.abc import Collection, Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from misspec._checks import Floats, finite_array, positive
 from misspec._errors import InputError
-from misspec.curves._noise import Reader
+from misspec.curves._settings import Settings
+from misspec.curves.building._noise import Reader
 from misspec.data.tables import find_column, finite_column, read_table
 from misspec.fitting import Independent, Limit, Model, Predictor, about, read_labels, suggestion
 from misspec.fitting.correlated import InputErrors, KnownCovariance, Series, TotalSigma
 from misspec.fitting.subjects import Subjects, outermost
 from misspec.laws import Law
 
-if TYPE_CHECKING:
-    from misspec.curves._curve import Curve
-
 # Each setting's laws; random takes any.
 _LAWS = {"correlation": ("gaussian", "log-normal"), "covariance": ("gaussian",), "x_sigma": ("gaussian",)}
 
 
 def dependence_of(
-    curve: "Curve", law: Law, used: Collection[str], expression: Reader, table: pd.DataFrame | None
+    curve: Settings, law: Law, used: Collection[str], expression: Reader, table: pd.DataFrame | None
 ) -> Independent:
     """``used`` holds the names in the model's formulas."""
     if not isinstance(curve.x_sigma, Mapping):
@@ -60,7 +58,7 @@ def dependence_of(
     return Series(order, prefix=prefix) if order else Independent()
 
 
-def completed(model: Model, curve: "Curve") -> Model:
+def completed(model: Model, curve: Settings) -> Model:
     """Check what needs the model's parameters, and give a known covariance its place as the law's sigma."""
     moving = {"mean", *model.symbol_of}
     for name, stated in model.arguments.items():
@@ -95,7 +93,7 @@ def _order(correlation: object) -> int:
     return int(written[1])
 
 
-def _subjects(curve: "Curve", used: Collection[str], order: int, prefix: str, table: pd.DataFrame | None) -> Subjects:
+def _subjects(curve: Settings, used: Collection[str], order: int, prefix: str, table: pd.DataFrame | None) -> Subjects:
     effects: dict[tuple[str, str], None] = {}
     for symbol, given in curve.random.items():
         columns: Any = given if isinstance(given, list | tuple) and given else [given]
