@@ -1,25 +1,37 @@
 PYTHON ?= python3
 BIN := .venv/bin
+EXTRAS := cluster,bayes,torch,vision,neuro,parquet,dev
+PYTEST := pytest --numprocesses 2 --dist loadfile
 BENCHMARKS := $(patsubst benchmarks/bench_%.py,bench-%,$(wildcard benchmarks/bench_*.py))
 
-.PHONY: install demo test lint bench
+.PHONY: install demo test test-lowest lint bench
 .NOTPARALLEL:
 .PRECIOUS: .peers/%/.installed
 
 install: .venv/.installed
 
-.venv/.installed: pyproject.toml constraints.txt
-	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --quiet --constraint constraints.txt --editable ".[cluster,bayes,torch,vision,neuro,parquet,dev]"
+.venv/.installed: constraints.txt
+.venv-lowest/.installed: .venv-lowest/constraints.txt
+.venv/.installed .venv-lowest/.installed: pyproject.toml
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install --quiet --quiet --constraint $(filter %.txt,$^) --editable ".[$(EXTRAS)]"
 	@# lifelines asks for an older pandas than the other tests should run on, and works with this one.
-	$(BIN)/pip install --quiet --quiet --no-deps lifelines
+	$(@D)/bin/pip install --quiet --quiet --no-deps lifelines
 	touch $@
+
+# Each lower bound becomes a pin, so a bound that names no installable release fails here.
+.venv-lowest/constraints.txt: pyproject.toml
+	mkdir -p $(@D)
+	grep -oE '"[A-Za-z][A-Za-z0-9_-]*>=[0-9.]+' $< | sed 's/"//; s/>=/==/' >$@
 
 demo: install
 	$(BIN)/misspec demo
 
 test: install
-	$(BIN)/pytest --numprocesses 2 --dist loadfile
+	$(BIN)/$(PYTEST)
+
+test-lowest: .venv-lowest/.installed
+	.venv-lowest/bin/$(PYTEST)
 
 lint: install
 	$(BIN)/ruff check .

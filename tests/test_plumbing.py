@@ -1,6 +1,7 @@
 import contextlib
 import io
 import json
+from types import SimpleNamespace
 from unittest import mock
 
 import numpy as np
@@ -82,8 +83,23 @@ def test_stored_models_keep_tied_weights_and_refuse_overwriting_and_newer_format
 
 
 def test_a_missing_extra_gives_one_line_with_its_remedy():
-    with pytest.raises(ImportError, match=r'^This needs absent_module.*pip install "\.\[neuro\]"$'):
+    with pytest.raises(ImportError, match=r'^This needs absent_module.*pip install .*"misspec\[neuro\]"$'):
         _errors.require("neuro", "numpy", "absent_module")
+
+
+@pytest.mark.parametrize(
+    ("installers", "command"),
+    [
+        (["pip\n"], '"/my env/python" -m pip install "misspec[neuro]"'),
+        (["uv"], 'uv pip install --python "/my env/python" "misspec[neuro]"'),
+        ([], 'pip install ".[neuro]"'),
+    ],
+)
+def test_the_remedy_names_misspec_only_to_the_installer_that_has_it(monkeypatch, installers, command):
+    found = [SimpleNamespace(read_text={"INSTALLER": installer}.get) for installer in installers]
+    monkeypatch.setattr("importlib.metadata.distributions", lambda name: found)
+    monkeypatch.setattr("sys.executable", "/my env/python")
+    assert _errors.install_command("neuro") == command
 
 
 @pytest.mark.parametrize("terminal", [True, False])

@@ -1,6 +1,7 @@
 """The errors and the warning that every part of misspec raises."""
 
 import importlib.util
+import sys
 import warnings
 from collections.abc import Iterable
 
@@ -26,9 +27,22 @@ def require(extra: str, *modules: str) -> None:
     for module in modules:
         if importlib.util.find_spec(module) is None:
             raise MissingExtraError(
-                f"This needs {module}, which comes with misspec[{extra}]. "
-                f'In a clone of misspec, run: pip install ".[{extra}]"'
+                f"This needs {module}, which comes with misspec[{extra}]. Run: {install_command(extra)}"
             )
+
+
+def install_command(extra: str) -> str:
+    """The command that adds ``extra`` to this misspec, whether that came from a clone, a wheel or a git URL."""
+    from importlib.metadata import distributions
+
+    installed = next(iter(distributions(name="misspec")), None)
+    if installed is None:
+        return f'pip install ".[{extra}]"'
+    # The name means the installed copy only to this interpreter's installer; any other would search the index for it.
+    python = f'"{sys.executable}"' if " " in sys.executable else sys.executable
+    if (installed.read_text("INSTALLER") or "").strip() == "uv":
+        return f'uv pip install --python {python} "misspec[{extra}]"'
+    return f'{python} -m pip install "misspec[{extra}]"'
 
 
 def warn(doubts: Iterable[str]) -> tuple[str, ...]:

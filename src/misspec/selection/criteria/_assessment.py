@@ -172,7 +172,7 @@ def _assess_draws(result: Assessment, posterior: Posterior, plan: Plan) -> None:
         result.lack(["elpd_loo"], f"at least {MIN_LOO_DRAWS} draws")
         loo = False
     elif importlib.util.find_spec("arviz_stats") is None:
-        result.lack(["elpd_loo"], 'arviz-stats (pip install ".[bayes]")')
+        result.lack(["elpd_loo"], "arviz-stats (pip install arviz-stats)")
         loo = False
     scores = predictive(result.name, posterior, loo=loo)
     if posterior._draws.n_draws == 1:
