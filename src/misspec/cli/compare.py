@@ -16,7 +16,7 @@ from misspec.cli._common import (
     show,
     write_report,
 )
-from misspec.cli._problem import (
+from misspec.cli._model_options import (
     CheckpointOption,
     ExperimentsOption,
     ProcessOption,
