@@ -56,8 +56,8 @@ def load(
     ----------
     source
         "digits", "mnist", "fashion-mnist", "cifar10" or a MedMNIST name such as "pathmnist_224"; a folder of IDX
-        files; a .npz or .npy file; an image, or a folder or zip of them laid out as [split/][class/]file; or a table.
-        A `Path` is never taken for a name.
+        files; a .npz or .npy file; an image, or a folder or zip of them laid out as ``[split/][class/]file``; or a
+        table. A `Path` is never taken for a name.
     target
         The table's column to predict, or several for regression. The other columns are the inputs, with one
         indicator for each category of a text column.

@@ -6,8 +6,7 @@ import numpy as np
 import pandas as pd
 
 from misspec._checks import Seed
-from misspec.curves._curve import Curve
-from misspec.curves.rivals import Fits, fit
+from misspec.curves import Curve, Fits, fit
 from misspec.selection import Comparison
 
 TEMPERATURE = 4000.0
@@ -64,12 +63,12 @@ INSTRUMENTS = (
     ),
 )
 INTRODUCTION = (
-    f"The data are simulated: photon counts from a black body at {TEMPERATURE:.0f} K. Each law is fitted with "
-    "Gaussian noise of one width, so none of the models is true."
+    "Being behind is not being ruled out. Here are two simulated spectra of a black body, fitted by radiation laws "
+    "whose noise is not quite right, so that no model is true."
 )
 
 
-def run_demo(rng: Seed) -> list[Case]:
+def simulated_cases(rng: Seed) -> list[Case]:
     curves = {
         name: Curve(law, y="radiance", start={"T": 3000}, bounds={"T": (1, None)}, constants=_CONSTANTS)
         for name, law in _LAWS.items()
