@@ -1,10 +1,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
-EXTRAS := cluster,bayes,torch,vision,neuro,parquet,dev
+EXTRAS := cluster,bayes,torch,vision,neuro,parquet,docs,dev
 PYTEST := pytest --numprocesses 2 --dist loadfile
 BENCHMARKS := $(patsubst benchmarks/bench_%.py,bench-%,$(wildcard benchmarks/bench_*.py))
 
-.PHONY: install demo test test-lowest lint bench
+.PHONY: install demo docs pictures test test-lowest lint bench
 .NOTPARALLEL:
 .PRECIOUS: .peers/%/.installed
 
@@ -26,6 +26,14 @@ install: .venv/.installed
 
 demo: install
 	$(BIN)/misspec demo
+
+docs: install
+	NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build --strict
+	@echo "Open build/site/index.html"
+
+# Runs the manual's pages, and keeps the pictures that their code saves.
+pictures: install
+	MISSPEC_REDRAW=1 $(BIN)/pytest tests/test_docs.py -k code_blocks
 
 test: install
 	$(BIN)/$(PYTEST)

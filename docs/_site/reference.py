@@ -1,0 +1,104 @@
+"""MkDocs hooks that make the reference: a page for each public namespace, and one for the commands."""
+
+import inspect
+import re
+import runpy
+from collections import defaultdict
+from pathlib import Path
+from types import SimpleNamespace
+
+import griffe
+import typer
+from mkdocs.plugins import event_priority
+from mkdocs.structure.files import File
+
+from misspec.cli import app
+
+# The same list of names that the tests hold to the promise of compatibility.
+surface = SimpleNamespace(**runpy.run_path(str(Path(__file__).parents[2] / "tests" / "surface.py")))
+NAMES = defaultdict(dict)
+for _namespace, _name, _member in surface.public_names():
+    NAMES[_namespace][_name] = _member
+
+
+def linked(text, namespace):
+    """Make a link of each public name that stands between single backticks."""
+
+    def link(match):
+        for path in (f"{namespace}.{match[1]}", f"misspec.{match[1]}", match[1]):
+            home, _, name = path.rpartition(".")
+            if name in NAMES.get(home, ()):
+                return f"[{match[0]}][{path}]"
+        return match[0]
+
+    return re.sub(r"(?<![`\[])`([\w.]+)`(?![`\]])", link, text)
+
+
+class ForReaders(griffe.Extension):
+    """Hide private arguments, link the names in docstrings, and let a Returns section be a sentence."""
+
+    def on_object(self, *, obj, **_):
+        if obj.is_function:
+            obj.parameters = griffe.Parameters(*(each for each in obj.parameters if not each.name.startswith("_")))
+        if obj.docstring:
+            namespace = max((name for name in NAMES if obj.path.startswith(f"{name}.")), key=len, default="misspec")
+            text = re.sub(r"^Returns\n-+\n(?=.*\.$)", "Result\n------\n", obj.docstring.value, flags=re.MULTILINE)
+            # In a heading of a section's entry, a name is no prose.
+            obj.docstring.value = linked(text.replace("Result\n------\n", "Notes\n-----\nReturns: "), namespace)
+
+
+def namespace_page(namespace):
+    module = __import__(namespace, fromlist=["__doc__"])
+    blocks = [f"# {namespace}", linked(inspect.getdoc(module) or "", namespace)]
+    for name, member in sorted(NAMES[namespace].items(), key=lambda item: (inspect.isclass(item[1]), item[0].lower())):
+        options = []
+        if inspect.isclass(member):
+            explained = set(re.findall(r"\w+", " ".join(re.findall(r"^\w+(?:, \w+)*$", member.__doc__ or "", re.M))))
+            parts = surface.PROMISED_ALONE.get(name) or dict(surface.members(member))
+            own = [part for part in parts if not part.startswith("_") and part not in explained]
+            options = [f"members: {sorted(own) or 'false'}", f"merge_init_into_class: {name in surface.BUILT_BY_USERS}"]
+        blocks.append("\n".join([f"::: {namespace}.{name}", *(["    options:"] * bool(options))]))
+        blocks[-1] += "".join(f"\n      {option}" for option in options)
+    return "\n\n".join(blocks)
+
+
+def commands_page():
+    blocks = ["# Commands", "This page is made from the text that `misspec COMMAND --help` prints."]
+    for name, command in typer.main.get_command(app).commands.items():
+        context = command.context_class(command, info_name=f"misspec {name}")
+        blocks += [f"## misspec {name}", f"```console\n{command.get_usage(context).removeprefix('Usage: ')}\n```"]
+        for paragraph in inspect.cleandoc(command.help).split("\n\n"):
+            verbatim = paragraph.startswith("\b")
+            blocks.append(f"```text{paragraph[1:]}\n```" if verbatim else escaped(paragraph))
+        records = filter(None, (parameter.get_help_record(context) for parameter in command.params))
+        rows = [f"| <code>{escaped(option)}</code> | {escaped(text)} |" for option, text in records]
+        blocks.append("\n".join(["| Argument or option | Meaning |", "| --- | --- |", *rows]))
+    return "\n\n".join(blocks)
+
+
+def escaped(text):
+    return re.sub(r"[*_|\[\]<>&`]", lambda match: f"&#{ord(match[0])};", text)
+
+
+PAGES = {f"reference/python/{namespace}.md": namespace for namespace in NAMES}
+
+
+@event_priority(100)
+def on_config(config):
+    reference = next(part["Reference"] for part in config.nav if "Reference" in part)
+    reference.append({"Python, name by name": [{namespace: path} for path, namespace in PAGES.items()]})
+    config.plugins["mkdocstrings"].config.handlers["python"]["options"]["extensions"] = [f"{__file__}:ForReaders"]
+
+
+def on_files(files, config):
+    files.append(File.generated(config, "reference/commands.md", content=commands_page()))
+    for path, namespace in PAGES.items():
+        files.append(File.generated(config, path, content=namespace_page(namespace)))
+
+
+def on_page_markdown(markdown, page, **_):
+    """In the index of the API, each name leads to its entry."""
+    if page.file.src_uri != "reference/api.md":
+        return markdown
+    section = r"^(## `([\w.]+)`\n)(.*?)(?=^## |\Z)"
+    return re.sub(section, lambda match: match[1] + linked(match[3], match[2]), markdown, flags=re.DOTALL | re.M)
