@@ -11,7 +11,8 @@ from PIL import Image
 from scipy import ndimage, stats
 
 from misspec import InputError
-from misspec.robustness import CORRUPTIONS, _blur, _digital, _filters, _textures, corrupt, corrupted_sets
+from misspec.robustness import CORRUPTIONS, corrupt, corrupted_sets
+from misspec.robustness.corruptions import _blur, _digital, _filters, _textures
 
 ROUGH = np.random.default_rng(0).integers(0, 256, (3, 33, 40, 3), dtype=np.uint8)
 SMOOTH = (ndimage.gaussian_filter(ROUGH - 128.0, (0, 1.5, 1.5, 0)) * 3 + 120).clip(0, 255).astype(np.uint8)
