@@ -4,7 +4,6 @@ import json
 import math
 import os
 import re
-import tomllib
 import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -42,12 +41,14 @@ def decode(content: bytes, source: object) -> str:
 
 
 def read_toml(path: PathLike) -> dict[str, Any]:
+    # Before Python 3.14, the errors of tomllib give their line only in words.
+    import tomli
+
     lines = re.split(r"\r\n|\r|\n", read_text(path))
     try:
-        return tomllib.loads("\n".join(lines))
-    except tomllib.TOMLDecodeError as error:
-        place = re.search(r"at line (\d+)", str(error))
-        line = (lines[int(place[1]) - 1] if place else lines[-1]).strip(" ")[:200]
+        return tomli.loads("\n".join(lines))
+    except tomli.TOMLDecodeError as error:
+        line = lines[error.lineno - 1].strip(" ")[:200]
         raise InputError(
             f"{path}: this is not valid TOML: {error}, in: {line!a}. Text goes in straight quotes, a Windows path in "
             "single ones, and numbers take a decimal point."
@@ -65,10 +66,11 @@ def validated(schema: type[Settings], fields: Mapping[str, Any], source: object)
     except ValidationError as error:
         problems = []
         for problem in error.errors():
-            unknown = problem["type"] == "extra_forbidden"
-            cause = "no such setting; check its spelling and its table" if unknown else problem["msg"]
+            cause = problem["ctx"]["error"] if problem["type"] == "value_error" else problem["msg"]
+            if problem["type"] == "extra_forbidden":
+                cause = "no such setting; check its spelling and its table"
             place = ".".join(map(str, problem["loc"]))
-            problems.append(f"{place}: {cause}".removeprefix(": ").replace("Value error, ", "").rstrip("."))
+            problems.append((f"{place}: {cause}" if place else str(cause)).rstrip("."))
         raise InputError(f"{source}: {'; '.join(problems)}.") from None
 
 

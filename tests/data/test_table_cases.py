@@ -16,7 +16,6 @@ from misspec import InputError, MisspecWarning
 from misspec.curves import Curve, fit, fit_file
 from misspec.data import read_table
 from misspec.data.tables import (
-    _unpacking,
     column_doubts,
     finite_column,
     label_column,
@@ -27,6 +26,7 @@ from misspec.data.tables import (
     time_axes,
     with_times,
 )
+from misspec.data.tables.grids import _unpacking
 
 X = [1, 2, 3, 4, 5, 6, 7, 8]
 Y = [2.1, 3.9, 6.2, 8.0, 9.8, 12.1, 14.4, 15.7]

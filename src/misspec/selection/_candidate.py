@@ -10,8 +10,19 @@ from numpy.typing import ArrayLike
 from misspec._errors import InputError
 
 
+class NamedError(InputError):
+    """Its message already says which model is at fault."""
+
+
 class UnscorableError(InputError):
-    """One model cannot be fitted or scored. A comparison that has enough others goes on without it."""
+    """One model cannot be fitted or scored. A comparison that has enough others goes on without it.
+
+    ``reason`` speaks of the model as "it", so that it can stand beside the name in a table.
+    """
+
+    def __init__(self, reason: str, name: str | None = None) -> None:
+        super().__init__(reason if name is None else f"Model {name!r}: {reason}")
+        self.reason = reason
 
 
 @runtime_checkable

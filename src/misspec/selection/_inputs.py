@@ -1,7 +1,8 @@
 """What every part of the selection takes in: models by name, labelled observations, and seeds."""
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from numpy.typing import NDArray
 
 from misspec._checks import Seed
 from misspec._errors import InputError
-from misspec.selection._candidate import Candidate, Losses, UnscorableError
+from misspec.selection._candidate import Candidate, Losses, NamedError, UnscorableError
 
 MAX_MODELS = 1000
 
@@ -37,14 +38,42 @@ def by_name(models: Mapping[Any, Any]) -> dict[str, Any]:
     return named
 
 
+@contextmanager
+def naming(name: str) -> Iterator[None]:
+    """See that any `InputError` names this model, once."""
+    try:
+        yield
+    except NamedError:
+        raise
+    except UnscorableError as error:
+        raise UnscorableError(error.reason, name) from None
+    except InputError as error:
+        raise NamedError(f"Model {name!r}: {error}") from None
+
+
+@contextmanager
+def noting_failure(name: str, failures: dict[str, str] | None) -> Iterator[None]:
+    """If this model proves unscorable, put the reason in ``failures`` and go on; with None, raise."""
+    try:
+        yield
+    except UnscorableError as error:
+        if failures is None:
+            raise
+        failures[name] = error.reason
+
+
+def all_failures(failures: Mapping[str, str]) -> str:
+    return " ".join(f"Model {name!r}: {reason}" for name, reason in failures.items())
+
+
 def observed_losses(name: str, model: Candidate | Losses, data: Any) -> Any:
     if isinstance(model, Losses):
         return model.observed
     try:
-        return model.loss(data)
-    except InputError as error:
-        kind = UnscorableError if isinstance(error, UnscorableError) else InputError
-        raise kind(str(error) if repr(name) in str(error) else f"Model {name!r}: {error}") from None
+        with naming(name):
+            return model.loss(data)
+    except InputError:
+        raise
     except Exception as error:
         if data is None:
             raise InputError(f"Model {name!r} needs data to score: call compare(models, data).") from error

@@ -11,6 +11,7 @@ from misspec._checks import Seed
 from misspec._errors import InputError
 from misspec._progress import printable
 from misspec.curves._curve import Fit
+from misspec.curves.building import build
 from misspec.curves.formulas import symbol_of
 from misspec.curves.remedies import Adviser, Change, model_table
 from misspec.curves.rivals._lineup import Lineup, LineupT
@@ -152,9 +153,11 @@ def _tried(working: LineupT, base: str, name: str, kind: str, change: Change, se
         groups = curve._model.dependence.groups
         if groups is not None and working._design.groups is None:
             trial = working._regrouped(groups, seed)
-        trial = trial._with_models({name: curve}, seed, like=base)
+        trial = trial._with_models(
+            {name: curve}, {name: build(curve, trial.training)}, seed, trial.models[base].parameters
+        )
     except InputError as error:
-        return working, Trial(name, base, kind, str(change), None, str(error).removeprefix(f"Model {name!r}: "))
+        return working, Trial(name, base, kind, str(change), None, str(error))
     gain = trial._total_loss(base) - trial._total_loss(name)
     if not math.isfinite(gain) or not trial.models[name].converged:
         reason = trial.failures.get(name, "the fit did not converge")

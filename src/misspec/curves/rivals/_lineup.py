@@ -73,16 +73,12 @@ class Lineup:
         doubts = (*design.warnings, *design.column_doubts)
         empty = cls({}, {}, design.scored, design.training, design.labels, design.x, design.y, doubts, _design=design)
         # Where dates have become numbers, the models must be built for those.
-        return empty._with_models(curves, rng) if design.times else empty._with_built(curves, models, rng, None)
+        return empty._with_models(curves, _built(curves, design.training) if design.times else models, rng, None)
 
-    def _with_models(self, curves: Mapping[str, Curve], rng: Seed, *, like: str | None = None) -> Self:
-        """These fits and those of ``curves``, on the same folds. With ``like``, they start from that model's values."""
-        warm = None if like is None else self.models[like].parameters
-        return self._with_built(curves, _built(curves, self.training), rng, warm)
-
-    def _with_built(
+    def _with_models(
         self, curves: Mapping[str, Curve], built: Mapping[str, Model], rng: Seed, warm: Mapping[str, float] | None
     ) -> Self:
+        """These fits and those of ``curves``, on the same folds. They start from ``warm``, if it is given."""
         design, entropy = self._design, draw_entropy(rng)
         models, held_out, failures = dict(self.models), dict(self.held_out), dict(self.failures)
         with progress("Fitting", len(curves)) as advance:
@@ -104,13 +100,13 @@ class Lineup:
         return replace(self, models=models, held_out=held_out, failures=failures, warnings=tuple(doubts))
 
     def _only(self, names: Collection[str]) -> Self:
-        others = tuple(f"Model {name!r}" for name in [*self.models, *self.failures] if name not in names)
+        """With no doubts: `_joined` words those about the models anew."""
         return replace(
             self,
             models={name: self.models[name] for name in names},
             held_out={name: self.held_out[name] for name in names},
             failures={},
-            warnings=tuple(doubt for doubt in self.warnings if not doubt.startswith(others)),
+            warnings=(),
         )
 
     def _regrouped(self, groups: str | None, rng: Seed) -> Self:
@@ -122,7 +118,7 @@ class Lineup:
     def _joined(self, other: Self) -> Self:
         """With the models of ``other``, which has the same folds."""
         models, held_out = {**self.models, **other.models}, {**self.held_out, **other.held_out}
-        warnings = tuple(dict.fromkeys([*self.warnings, *other.warnings]))
+        warnings = tuple(dict.fromkeys([*self.warnings, *rivalry_doubts(held_out)]))
         return replace(self, models=models, held_out=held_out, warnings=warnings)
 
     def _refit(self, data: Table, rng: Seed) -> Self:

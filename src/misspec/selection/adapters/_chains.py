@@ -8,7 +8,7 @@ from typing import Any
 
 from misspec._errors import InputError
 from misspec._files import PathLike, read_text
-from misspec.selection.adapters._draw_formats import cmdstan_settings
+from misspec.selection.adapters._draw_formats import arviz_fields, cmdstan_fields, cmdstan_settings
 from misspec.selection.adapters._posterior import Posterior
 
 # It comes last, except that CmdStanR puts six hexadecimal digits after it.
@@ -48,13 +48,16 @@ def read_posteriors(paths: Sequence[PathLike], *, variable: str | None = None, *
     for names in ([stem.name for stem in stems], [f"{s.parent.name}/{s.name}" for s in stems], list(map(str, firsts))):
         if len(set(names)) == len(names):
             break
-    return {name: _posterior(files, variable, options) for name, files in zip(names, groups.values(), strict=True)}
+    return {name: _posterior(files, variable, **options) for name, files in zip(names, groups.values(), strict=True)}
 
 
-def _posterior(files: list[Path], variable: str | None, options: dict[str, Any]) -> Posterior:
+def _posterior(files: list[Path], variable: str | None, replicated: Any = None, **options: Any) -> Posterior:
+    if files[0].suffix.lower() in _NETCDF_SUFFIXES:
+        fields = arviz_fields(files[0], variable, replicated)
+    else:
+        fields = cmdstan_fields(files, variable or "log_lik", replicated)
+    # The readers name the file in their own errors.
     try:
-        if files[0].suffix.lower() in _NETCDF_SUFFIXES:
-            return Posterior.from_arviz(files[0], variable=variable, **options)
-        return Posterior.from_cmdstan(files, variable=variable or "log_lik", **options)
+        return Posterior(**fields | options)
     except InputError as error:
-        raise InputError(error if str(error).startswith(tuple(map(str, files))) else f"{files[0]}: {error}") from None
+        raise InputError(f"{files[0]}: {error}") from None

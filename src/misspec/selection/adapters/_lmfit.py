@@ -9,7 +9,7 @@ from scipy import special
 
 from misspec._checks import Floats, finite_array
 from misspec._errors import InputError
-from misspec.selection._candidate import UnscorableError
+from misspec.selection._candidate import NamedError, UnscorableError
 from misspec.selection._outcomes import Outcomes, input_table
 from misspec.selection._overlap import shares_rows
 
@@ -34,12 +34,12 @@ class LeastSquaresFit:
     @classmethod
     def from_result(cls, name: str, result: Any) -> Self:
         if getattr(result, "best_fit", None) is None:
-            raise InputError(f"Model {name!r} is an lmfit result that holds no fit. Call its fit method first.")
+            raise NamedError(f"Model {name!r} is an lmfit result that holds no fit. Call its fit method first.")
         if not result.success:
-            raise UnscorableError(f"Model {name!r}: lmfit did not converge ({result.message}) Refit from other values.")
+            raise UnscorableError(f"lmfit did not converge ({result.message}) Refit from other values.", name)
         outcomes = finite_array(result.data, f"The data of model {name!r}", item="observation")
         if result.ndata != outcomes.size:
-            raise InputError(
+            raise NamedError(
                 f"Model {name!r} was fitted to {result.ndata} of its {outcomes.size} observations; nan_policy omitted "
                 "the others. Remove those rows for every model, and refit."
             )
@@ -48,11 +48,11 @@ class LeastSquaresFit:
         if result.weights is None:
             values[NOISE] = float(np.sqrt(np.mean((outcomes - result.best_fit) ** 2)))
             if values[NOISE] == 0:
-                raise InputError(f"Model {name!r} fits exactly, so its noise is unknown. Refit with weights=1/sigma.")
+                raise NamedError(f"Model {name!r} fits exactly, so its noise is unknown. Refit with weights=1/sigma.")
         else:
             weights = np.abs(finite_array(result.weights, f"The weights of model {name!r}", item="observation"))
             if not weights.all():
-                raise InputError(
+                raise NamedError(
                     f"Model {name!r} gives observation {np.argmin(weights)} a weight of 0, which omits it. "
                     "Remove such rows for every model, and refit."
                 )
@@ -145,7 +145,7 @@ class LeastSquaresFit:
         self.scratch.update_constraints()
         mean = np.asarray(self.result.model.eval(self.scratch, **inputs), dtype=np.float64)
         if mean.shape not in ((), shape):
-            raise InputError(f"Model {self.name!r} predicts shape {mean.shape} from x, but y has shape {shape}.")
+            raise NamedError(f"Model {self.name!r} predicts shape {mean.shape} from x, but y has shape {shape}.")
         return mean
 
     def _unpack(self, data: Any) -> tuple[dict[str, Any], Floats, Any]:
@@ -154,13 +154,13 @@ class LeastSquaresFit:
         if not isinstance(data, tuple):
             outcomes = finite_array(data, "data", item="observation")
             if outcomes.shape != self.outcomes.shape:
-                raise InputError(
+                raise NamedError(
                     f"Model {self.name!r} was fitted to y of shape {self.outcomes.shape}, but the data have shape "
                     f"{outcomes.shape}. Pass new data as the tuple (x, y)."
                 )
             return inputs, outcomes, scale * sigma
         if len(data) not in (2, 3):
-            raise InputError(f"Model {self.name!r} is an lmfit result, so data must be (x, y) or (x, y, sigma).")
+            raise NamedError(f"Model {self.name!r} is an lmfit result, so data must be (x, y) or (x, y, sigma).")
         outcomes = finite_array(data[1], "y", item="observation")
         inputs |= self._variables(data[0])
         if self.weighted and len(data) == 3:
@@ -170,7 +170,7 @@ class LeastSquaresFit:
         elif self.weighted and np.ptp(sigma) == 0:
             sigma = sigma.flat[0]
         elif self.weighted and not all(np.array_equal(inputs[key], old) for key, old in self.result.userkws.items()):
-            raise InputError(f"Model {self.name!r} was fitted with weights, so new data need theirs: (x, y, sigma).")
+            raise NamedError(f"Model {self.name!r} was fitted with weights, so new data need theirs: (x, y, sigma).")
         return inputs, outcomes, scale * sigma
 
     def _variables(self, given: Any) -> dict[str, Floats]:
@@ -180,7 +180,7 @@ class LeastSquaresFit:
                 return {key: finite_array(given[key], key, item="observation") for key in names}
         elif len(names) <= 1:
             return {key: finite_array(given, key, item="observation") for key in names}
-        raise InputError(f"Model {self.name!r} depends on {', '.join(names)}. Pass x as a dictionary with those keys.")
+        raise NamedError(f"Model {self.name!r} depends on {', '.join(names)}. Pass x as a dictionary with those keys.")
 
 
 def rescaled(fits: Sequence[LeastSquaresFit]) -> tuple[list[LeastSquaresFit], list[str]]:

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from misspec._errors import InputError
-from misspec.selection._candidate import Candidate, Losses, UnscorableError
+from misspec.selection._candidate import Candidate, Losses, NamedError
+from misspec.selection._inputs import noting_failure
 from misspec.selection.adapters._lmfit import LeastSquaresFit, rescaled, shared_outcomes
 from misspec.selection.adapters._posterior import Posterior, check_same_outcomes
 from misspec.selection.adapters._predictive import posterior_losses, reliability_doubts
@@ -41,12 +41,8 @@ def recognise_all(
     """Like `adapt_all`, but posteriors keep their draws."""
     recognised = {}
     for name, model in on_one_table(models, data, failures=failures)[0].items():
-        try:
+        with noting_failure(name, failures):
             recognised[name] = recognise(name, model)
-        except UnscorableError as error:
-            if failures is None:
-                raise
-            failures[name] = str(error)
     doubts: list[str] = []
     check_same_outcomes({name: model for name, model in recognised.items() if isinstance(model, Posterior)})
 
@@ -73,7 +69,7 @@ def recognise_all(
 
 def recognise(name: str, model: Any) -> Candidate | Losses | Posterior:
     if isinstance(model, type):
-        raise InputError(f"Model {name!r} is the class {model.__name__}. Pass a fitted instance of it.")
+        raise NamedError(f"Model {name!r} is the class {model.__name__}. Pass a fitted instance of it.")
     if isinstance(model, Losses | Posterior) or _has(model, "loss", "simulate"):
         return model  # type: ignore[no-any-return]
     ancestors = {kind.__name__ for kind in type(model).__mro__}
@@ -85,7 +81,7 @@ def recognise(name: str, model: Any) -> Candidate | Losses | Posterior:
         return from_estimator(name, model)
     if (_has(model, "logpdf") or _has(model, "logpmf")) and (_has(model, "rvs") or _has(model, "sample")):
         return Distribution(name, model)
-    raise InputError(f"Model {name!r} is a {type(model).__name__}, which cannot be compared. {_remedy(model)}")
+    raise NamedError(f"Model {name!r} is a {type(model).__name__}, which cannot be compared. {_remedy(model)}")
 
 
 def _has(model: object, *methods: str) -> bool:

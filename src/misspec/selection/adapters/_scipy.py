@@ -6,8 +6,7 @@ import numpy as np
 import pandas as pd
 
 from misspec._checks import Floats, finite_array
-from misspec._errors import InputError
-from misspec.selection._candidate import UnscorableError
+from misspec.selection._candidate import NamedError, UnscorableError
 from misspec.selection._outcomes import Outcomes, normal_outcomes
 
 
@@ -20,7 +19,7 @@ class Distribution:
         ancestors = {kind.__name__ for kind in type(distribution).__mro__}
         family = type(distribution).__name__.removesuffix("_gen")
         if getattr(stats, family, None) is distribution or getattr(distribution, "shapes", None):
-            raise InputError(
+            raise NamedError(
                 f"Model {name!r} is the whole family {family}. Freeze it at its fitted parameters: {family}(...)."
             )
         self.name, self.distribution = name, distribution
@@ -32,7 +31,7 @@ class Distribution:
         if hasattr(distribution, "support"):
             lowest = distribution.support()[0]
             if np.isnan(lowest).any():
-                raise InputError(f"Model {name!r}: its parameters are not valid; a scale, say, must be above 0.")
+                raise NamedError(f"Model {name!r}: its parameters are not valid; a scale, say, must be above 0.")
             self._parameter_shape = np.shape(lowest)
 
     def loss(self, data: Any) -> Floats:
@@ -44,17 +43,18 @@ class Distribution:
                     log_probability(np.moveaxis(values, 0, -1) if self._sample_axis_last else values)
                 )
         except ValueError as error:
-            raise InputError(f"Model {self.name!r} cannot score data of shape {values.shape}: {error}") from None
+            raise NamedError(f"Model {self.name!r} cannot score data of shape {values.shape}: {error}") from None
         if scores.shape != values.shape[:1]:
-            raise InputError(
+            raise NamedError(
                 f"Model {self.name!r} gives scores of shape {scores.shape} for data of shape {values.shape}. "
                 "Pass one row for each observation, with one column for each dimension."
             )
         if np.isneginf(scores).any():
             first = int(np.argmax(np.isneginf(scores)))
             raise UnscorableError(
-                f"Model {self.name!r} gives observation {first} ({values[first]}) zero probability, so its loss is "
-                "infinite. Check that value, or choose a law that allows it."
+                f"it gives observation {first} ({values[first]}) zero probability, so its loss is "
+                "infinite. Check that value, or choose a law that allows it.",
+                self.name,
             )
         return -np.asarray(scores, dtype=np.float64)
 
@@ -83,24 +83,24 @@ class Distribution:
 
     def _observations(self, data: Any) -> Floats:
         if data is None or (isinstance(data, tuple) and data and np.ndim(data[0])):
-            raise InputError(f"Model {self.name!r} is a distribution, so data must be the observed values alone.")
+            raise NamedError(f"Model {self.name!r} is a distribution, so data must be the observed values alone.")
         values = finite_array(data, "data", item="observation")
         if self._parameter_shape is None:
             dimensions = getattr(self.distribution, "dim", None)
             if values.ndim == 0 or (dimensions not in (None, 1) and (values.ndim < 2 or values.shape[1] != dimensions)):
-                raise InputError(
+                raise NamedError(
                     f"Model {self.name!r} has {dimensions} dimensions, but the data have shape {values.shape}. "
                     "Pass one row for each observation, with one column for each dimension."
                 )
             return values
         values = values[:, 0] if values.shape[1:] == (1,) else values
         if values.ndim != 1:
-            raise InputError(
+            raise NamedError(
                 f"Model {self.name!r} describes one number an observation, but the data have shape {values.shape}. "
                 "Pass one column, or use a multivariate distribution."
             )
         if self._parameter_shape not in ((), values.shape):
-            raise InputError(
+            raise NamedError(
                 f"Model {self.name!r} has parameters of shape {self._parameter_shape} for {len(values)} observations. "
                 "Give each parameter one value, or one for each observation."
             )

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from misspec._checks import Floats, finite_array
 from misspec._errors import InputError
+from misspec.selection._candidate import NamedError
 from misspec.selection._outcomes import Outcomes, input_table, normal_outcomes
 from misspec.selection.adapters._traces import fitted_to, same_figures
 
@@ -20,24 +21,24 @@ def from_estimator(name: str, model: Any) -> "Classifier | Gaussians":
     ancestors = {ancestor.__name__ for ancestor in type(inner).__mro__}
     last = inner.steps[-1][1] if "Pipeline" in ancestors else inner
     if not hasattr(model, "classes_") and not any(key.endswith("_") and key[0] != "_" for key in vars(last)):
-        raise InputError(f"Model {name!r} is a {kind} that has not been fitted. Call its fit method first.")
+        raise NamedError(f"Model {name!r} is a {kind} that has not been fitted. Call its fit method first.")
     if ancestors & {"PCA", "FactorAnalysis", "GaussianMixture", "BayesianGaussianMixture"}:
         return Gaussians(name, inner)
     if hasattr(model, "classes_"):
         if not hasattr(model, "predict_proba"):
-            raise InputError(
+            raise NamedError(
                 f"Model {name!r} is a {kind} with no predict_proba, so it has no log loss and cannot simulate labels. "
                 "Fit it inside sklearn.calibration.CalibratedClassifierCV, which adds probabilities."
             )
         if np.ndim(model.classes_[0]):
-            raise InputError(f"Model {name!r} predicts several labels at once. Compare the models one label at a time.")
+            raise NamedError(f"Model {name!r} predicts several labels at once. Compare the models one label at a time.")
         return Classifier(name, model)
     if last is not inner and hasattr(last, "score_samples"):
-        raise InputError(
+        raise NamedError(
             f"Model {name!r} is a pipeline, whose densities are those of transformed data. "
             "Transform the data once for all the models, and pass the last step alone."
         )
-    raise InputError(
+    raise NamedError(
         f"Model {name!r} is a {kind}, which is neither a classifier, a regressor, nor a PCA, FactorAnalysis or "
         "GaussianMixture. Give it loss(data) and simulate(data, *, rng)."
     )
@@ -82,7 +83,7 @@ class Classifier:
 
     def _unpack(self, data: Any) -> tuple[Any, NDArray[Any]]:
         if not (isinstance(data, tuple | list) and len(data) == 2):
-            raise InputError(f"Model {self.name!r} is a classifier, so data must be the pair (X, y).")
+            raise NamedError(f"Model {self.name!r} is a classifier, so data must be the pair (X, y).")
         inputs, labels = data
         if hasattr(inputs, "iloc") and hasattr(labels, "iloc") and not inputs.index.equals(labels.index):
             if not (labels.index.is_unique and len(labels) == len(inputs) and inputs.index.isin(labels.index).all()):
@@ -99,7 +100,7 @@ class Classifier:
             try:
                 predicted = self.model.predict_proba(inputs)
             except (TypeError, ValueError, KeyError) as error:
-                raise InputError(f"Model {self.name!r} cannot predict from X: {error}") from error
+                raise NamedError(f"Model {self.name!r} cannot predict from X: {error}") from error
             self._last = inputs, finite_array(predicted, f"The probabilities of model {self.name!r}", ndim=2)
         return self._last[1]
 
@@ -115,7 +116,7 @@ class Classifier:
         columns = np.array([positions.get(label, -1) for label in labels.tolist()], dtype=np.intp)
         if (columns < 0).any():
             first = int(np.argmin(columns))
-            raise InputError(
+            raise NamedError(
                 f"Observation {first} has the label {labels.tolist()[first]!r}, which model {self.name!r} never saw. "
                 f"Its classes are {self.classes[:12].tolist()}. Fit it on every class, spelt as in y."
             )
@@ -133,7 +134,7 @@ class Gaussians:
         try:
             self.factors = [np.linalg.cholesky(covariance) for covariance in _covariances(model, self.means.shape)]
         except np.linalg.LinAlgError:
-            raise InputError(
+            raise NamedError(
                 f"Model {name!r} has no variance in some direction, so it has no density. "
                 "Keep fewer components than the rank of the data, and drop constant columns."
             ) from None
@@ -172,16 +173,16 @@ class Gaussians:
 
     def _rows(self, data: Any) -> Floats:
         if data is None or isinstance(data, tuple):
-            raise InputError(f"Model {self.name!r} is a density, so data must be X alone, one row an observation.")
+            raise NamedError(f"Model {self.name!r} is a density, so data must be X alone, one row an observation.")
         if self.features is not None and hasattr(data, "columns"):
             if set(data.columns) != set(self.features):
-                raise InputError(
+                raise NamedError(
                     f"Model {self.name!r} was fitted to the columns {list(self.features)}, not {list(data.columns)}."
                 )
             data = data[list(self.features)]
         values = finite_array(data, "data", ndim=2, item="(row, column)")
         if values.shape[1] != self.means.shape[1]:
-            raise InputError(
+            raise NamedError(
                 f"Model {self.name!r} was fitted to {self.means.shape[1]} columns, but the data have {values.shape[1]}."
             )
         return values

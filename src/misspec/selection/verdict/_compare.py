@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from misspec._checks import Floats, Seed, one_of
 from misspec._errors import InputError, warn
 from misspec.emd import PROCESSES, checked_c, checked_paths, win_probabilities
-from misspec.selection._inputs import by_name, draw_entropy
+from misspec.selection._inputs import all_failures, by_name, draw_entropy
 from misspec.selection.adapters import on_one_table
 from misspec.selection.verdict._doubts import doubts_about, seen_rows
 from misspec.selection.verdict._forecast import by_replication, forecast
@@ -99,7 +99,7 @@ def compare(
     scored = score(present, data, groups, process, entropy, replications=replications, failures=failures)
     names = scored.names
     if len(names) < 2 and _fitted is None:
-        raise InputError(" ".join(failures.values()))
+        raise InputError(all_failures(failures))
 
     grids = {names[model]: grid for model, grid in zip(scored.simulated, scored.grids, strict=True)}
     risks = draw_risks(list(grids), scored.grids, c, n_paths, entropy)
@@ -121,7 +121,7 @@ def compare(
     contenders = list(index[standing.isin(["best", "contender"])])
     counts = table.loc[contenders, "n_parameters"]
     reasons = {names[model]: explain(case, model) for model in tests.order}
-    reasons |= {name: _without_name(failures[name], name) for name in sorted(failures)}
+    reasons |= {name: _as_clause(failures[name]) for name in sorted(failures)}
     unjudged = list(index[standing == "not judged"])
     seen, unsure = seen_rows(scored)
     doubts = [
@@ -182,7 +182,6 @@ def _table(case: Case, risks: list[Floats], index: pd.Index) -> pd.DataFrame:
     return pd.DataFrame([row | {"kept": row["standing"] != "rejected"} for row in rows.values()], index, _COLUMNS)
 
 
-def _without_name(reason: str, name: str) -> str:
-    """A message that opens with the model's name, as the end of a sentence about that model."""
-    reason = reason.removeprefix(f"Model {name!r}: ").replace(f"Model {name!r}", "it", 1)
+def _as_clause(reason: str) -> str:
+    """Without its capital, unless it opens with an acronym."""
     return reason if reason[1:2].isupper() else reason[:1].lower() + reason[1:]

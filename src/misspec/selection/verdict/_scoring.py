@@ -13,7 +13,16 @@ from misspec._errors import InputError
 from misspec._progress import progress
 from misspec.emd import Grid, checked_losses, count_cells, grid_doubts, make_grid
 from misspec.selection._candidate import Candidate, Fittable, Losses, UnscorableError
-from misspec.selection._inputs import by_name, child_seed, labels_of, numbered, observed_losses, pair_by_label
+from misspec.selection._inputs import (
+    all_failures,
+    by_name,
+    child_seed,
+    labels_of,
+    noting_failure,
+    numbered,
+    observed_losses,
+    pair_by_label,
+)
 from misspec.selection.adapters import adapt_all
 
 _WANTED_PER_CELL, _MOST_WANTED = 256, 4096
@@ -81,17 +90,13 @@ def score(
     given, observed = {}, {}
     with progress("Scoring the data"):
         for name in sorted(adapted):
-            try:
+            with noting_failure(name, failures):
                 given[name] = observed_losses(name, adapted[name], data)
                 _demand_finite(name, adapted[name], given[name])
                 observed[name] = checked_losses(given[name], f"Observed losses of model {name!r}")
-            except UnscorableError as error:
-                if failures is None:
-                    raise
-                failures[name] = str(error)
     names = list(observed)
     if not names:
-        raise InputError(f"No model can be scored. {' '.join((failures or {}).values())}")
+        raise InputError(f"No model can be scored. {all_failures(failures or {})}")
     if len({len(losses) for losses in observed.values()}) > 1:
         counts = ", ".join(f"{name!r} has {len(losses):,}" for name, losses in observed.items())
         raise InputError(f"All models must score the same observations, but {counts}.")
@@ -147,8 +152,9 @@ def _demand_finite(name: str, model: Candidate | Losses, losses: Any) -> None:
     place = f"observation {first}" if labels is None else f"{labels.name or 'observation'} {labels[first]}"
     meaning = ", which means zero probability" if values[first] > 0 else ""
     raise UnscorableError(
-        f"Model {name!r} cannot score {(~finite).sum():,} of the {len(values):,} observations: its loss on {place} is "
-        f"{values[first]}{meaning}. Check that row, or give the model bounds or a noise law that allow it."
+        f"it cannot score {(~finite).sum():,} of the {len(values):,} observations: its loss on {place} is "
+        f"{values[first]}{meaning}. Check that row, or give the model bounds or a noise law that allow it.",
+        name,
     )
 
 

@@ -1,7 +1,6 @@
 """Which column the rivals predict, and each of them as a candidate for the same rows."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,8 +11,7 @@ from misspec._checks import integer
 from misspec._errors import InputError
 from misspec._progress import progress
 from misspec.data.tables import match_column
-from misspec.selection._candidate import UnscorableError
-from misspec.selection._inputs import child_seed, numbered
+from misspec.selection._inputs import child_seed, naming, noting_failure, numbered
 from misspec.selection.adapters._scipy import Distribution
 from misspec.selection.adapters._sklearn import from_estimator
 from misspec.selection.adapters.regressions import _cross_validation as cv
@@ -53,14 +51,6 @@ def _kind(model: Any) -> _Kind | None:
         return _Kind("estimator", is_fitted(model))
     scores, draws = (any(hasattr(model, each) for each in pair) for pair in (("logpdf", "logpmf"), ("rvs", "sample")))
     return _Kind("distribution", True) if scores and draws and not hasattr(model, "loss") else None
-
-
-@contextmanager
-def _about(name: str) -> Iterator[None]:
-    try:
-        yield
-    except InputError as error:
-        raise type(error)(str(error) if repr(name) in str(error) else f"Model {name!r}: {error}") from None
 
 
 def _statsmodel(model: Any) -> Any:
@@ -127,7 +117,7 @@ def on_one_table(
     integer(folds, "folds", minimum=2, maximum=_MAX_FOLDS)
     own = {}
     for name, kind in kinds.items():
-        with _about(name):
+        with naming(name):
             if (data is None or not kind.fitted) and (values := _own_outcomes(models[name], kind)) is not None:
                 own[name] = values
     _check_same_outcomes(own, data, outcome)
@@ -140,10 +130,10 @@ def on_one_table(
         [f"The first {skipped} values only start the series, and are not scored."] * bool(skipped),
     )
     for name, kind in kinds.items():
-        with _about(name):
+        with naming(name):
             adapted[name] = meeting.fitted(name, models[name], kind) if kind.fitted else None
     if unfitted := sorted(name for name, kind in kinds.items() if not kind.fitted):
-        with _about(unfitted[0]):
+        with naming(unfitted[0]):
             outcomes = meeting.outcomes(models[unfitted[0]], kinds[unfitted[0]], own.get(unfitted[0]))
         classifying = any(estimator_type(models[name]) == "classifier" for name in unfitted)
         units = np.arange(len(outcomes)) if groups is None else meeting.units(groups, len(outcomes))
@@ -151,17 +141,12 @@ def on_one_table(
         fold = cv.deal_folds(folds, units, outcomes if classifying else None, rng)
         with progress("Cross-validating", len(unfitted)) as advance:
             for name in unfitted:
-                try:
-                    with _about(name):
-                        child = np.random.default_rng(child_seed(entropy, name))
-                        learn = meeting.learner(name, models[name], kinds[name], child, grouped=groups is not None)
-                        adapted[name] = cv.CrossValidated(learn, data, fold)
-                except UnscorableError as error:
-                    if failures is None:
-                        raise
-                    failures[name] = str(error)
-                    del adapted[name]
+                with noting_failure(name, failures), naming(name):
+                    child = np.random.default_rng(child_seed(entropy, name))
+                    learn = meeting.learner(name, models[name], kinds[name], child, grouped=groups is not None)
+                    adapted[name] = cv.CrossValidated(learn, data, fold)
                 advance()
+        adapted = {name: model for name, model in adapted.items() if model is not None}
         whole = " of whole groups" * (groups is not None)
         notes.append(f"Cross-validated on the same {fold.max() + 1} folds{whole}: {', '.join(unfitted)}.")
     return adapted, notes
@@ -172,7 +157,7 @@ def _check_same_outcomes(own: Mapping[str, Any], data: Any, outcome: str | None)
     if not own:
         return
     first, expected = next(iter(own.items()))
-    with _about(first):
+    with naming(first):
         if data is not None:
             first, expected = "", Sample.of(data, outcome).numbers
     for name, values in own.items():
