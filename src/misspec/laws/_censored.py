@@ -16,7 +16,10 @@ class Censored(Law):
     The outcome alone then tells whether a row is censored, so simulated outcomes need no flags beside them.
     """
 
+    adds_atoms = True
+
     def __init__(self, base: Law) -> None:
+        self.curve_is = base.curve_is or base.name
         self.base, self.name = base, f"censored {base.name}"
         self.arguments = (
             *base.arguments,

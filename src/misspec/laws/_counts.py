@@ -21,6 +21,7 @@ class Poisson(Law):
     """The curve is the expected count. The other laws of counts override what differs."""
 
     name = "poisson"
+    curve_is = "centre"
     discrete = positive = True
     needs = "a value above 0"
     hessian_errors = False
@@ -89,6 +90,7 @@ class Binomial(Poisson):
     """The curve is the chance of success, and the outcome the number of successes."""
 
     name = "binomial"
+    curve_is = "chance"
     arguments = (Argument("trials", default=1.0, given=True),)
     needs = "a chance between 0 and 1"
 

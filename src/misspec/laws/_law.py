@@ -97,6 +97,14 @@ class Law(ABC):
     scale: str | None = None
     # Whether standard errors should come from the observed Hessian, since `information` is rough or not the custom.
     hessian_errors: bool = True
+    # Whether the outcome, or if it is positive its logarithm, is normal about the curve with the deviation sigma.
+    normal_residuals: bool = False
+    # Whether the outcome is the curve plus sigma times a symmetric noise.
+    symmetric: bool = False
+    # Whether `atoms` adds outcomes that have a probability of their own, as censoring does.
+    adds_atoms: bool = False
+    # What the curve is to the outcomes: their "centre", "location" or "chance". If none, only this law gives it sense.
+    curve_is: str = ""
 
     @abstractmethod
     def loss(self, y: Floats, at: At) -> Any:
@@ -112,6 +120,11 @@ class Law(ABC):
 
     def __repr__(self) -> str:
         return f"<{self.name} noise>"
+
+    @property
+    def least_squares(self) -> bool:
+        """Whether the loss is quadratic in the curve."""
+        return self.normal_residuals and not self.positive
 
     @property
     def outcomes(self) -> str:

@@ -16,6 +16,8 @@ class StudentT(Law):
     """``sigma`` is the scale, not the standard deviation."""
 
     name = "student-t"
+    curve_is = "centre"
+    symmetric = True
     # Beyond 10,000 degrees of freedom no data set tells it from a Gaussian.
     arguments = (SIGMA, Argument("df", start=4.0, lower=0.5, upper=1e4, default=4.0))
     needs = "a finite value and a sigma above 0"
@@ -105,6 +107,7 @@ class Gamma(Law):
     """The curve is the mean, and the variance is mean² / shape."""
 
     name = "gamma"
+    curve_is = "centre"
     arguments = (Argument("shape", start=lambda y, mean: root_mean_square(np.log(y / mean)) ** -2),)
     positive = True
     needs = "a value and a shape above 0"
@@ -150,6 +153,7 @@ class ExtremeValue(Law):
     """The curve is the location and ``sigma`` the scale. A shape above 0 gives a heavy upper tail."""
 
     name = "gev"
+    curve_is = "location"
     # Below a shape of -1 the likelihood has no maximum.
     arguments = (SIGMA, Argument("shape", start=0.0, lower=-1.0))
     needs = "a finite value, a sigma above 0, and an outcome within the range that its shape allows"

@@ -67,8 +67,17 @@ class Standardised(Law):
     The ``spread`` is sigma, or a shape that stands for 1 / sigma, or None for a sigma of 1.
     """
 
-    def __init__(self, name: str, standard: Standard, spread: Argument | None, *, positive: bool = False) -> None:
-        self.name, self.positive, self._standard = name, positive, standard
+    def __init__(
+        self,
+        name: str,
+        standard: Standard,
+        spread: Argument | None,
+        *,
+        positive: bool = False,
+        curve_is: str = "centre",
+    ) -> None:
+        self.name, self.positive, self.curve_is, self._standard = name, positive, curve_is, standard
+        self.symmetric = standard in (NORMAL, LOGISTIC) and not positive
         self.arguments = () if spread is None else (spread,)
         self._spread = "" if spread is None else spread.name
         self.needs = ("a value" if positive else "a finite value") + (f" and a {self._spread}" if spread else "")
@@ -134,6 +143,7 @@ class Gaussian(Standardised):
 
     scale = "sigma"
     hessian_errors = False
+    normal_residuals = True
 
     def residual(self, y: Floats, at: At) -> Any:
         return self._z(y, at)

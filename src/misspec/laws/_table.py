@@ -32,10 +32,10 @@ LAWS: dict[str, Law] = {
         Binomial(),
         NegativeBinomial(),
         Gamma(),
-        Standardised("weibull", SMALLEST, LOG_SHAPE, positive=True),
+        Standardised("weibull", SMALLEST, LOG_SHAPE, positive=True, curve_is=""),
         Standardised("exponential", SMALLEST, None, positive=True),
         Standardised("log-logistic", LOGISTIC, LOG_SHAPE, positive=True),
-        Standardised("gumbel", LARGEST, SIGMA),
+        Standardised("gumbel", LARGEST, SIGMA, curve_is="location"),
         ExtremeValue(),
     )
 }

@@ -18,6 +18,7 @@ class Zeros(Law):
     """
 
     positive = True
+    adds_atoms = True
 
     def __init__(self, base: Law, *, hurdle: bool) -> None:
         self.base, self._hurdle = base, hurdle

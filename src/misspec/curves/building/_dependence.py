@@ -17,10 +17,10 @@ from misspec.data.tables import find_column, finite_column, read_table
 from misspec.fitting import Independent, Limit, Model, Predictor, about, read_labels, suggestion
 from misspec.fitting.correlated import InputErrors, KnownCovariance, Series, TotalSigma
 from misspec.fitting.subjects import Subjects, outermost
-from misspec.laws import Law
+from misspec.laws import LAWS, Law
 
-# Each setting's laws; random takes any.
-_LAWS = {"correlation": ("gaussian", "log-normal"), "covariance": ("gaussian",), "x_sigma": ("gaussian",)}
+# What each setting needs of the law; random takes any.
+_NEEDS = {"correlation": "normal_residuals", "covariance": "least_squares", "x_sigma": "least_squares"}
 
 
 def dependence_of(
@@ -40,10 +40,11 @@ def dependence_of(
     given = [setting for setting in present if present[setting]]
     if len(given) > 1 and given != ["random", "correlation"]:
         raise InputError(f"{given[0]} cannot be combined with {given[-1]}. Give each a model of its own.")
-    for setting in _LAWS.keys() & given:
-        if law.name not in _LAWS[setting]:
+    for setting in _NEEDS.keys() & given:
+        if not getattr(law, _NEEDS[setting]):
+            suitable = [name for name, entry in LAWS.items() if getattr(entry, _NEEDS[setting])]
             raise InputError(
-                f"{setting} cannot be combined with {law.name} noise, only with {' or '.join(_LAWS[setting])} noise."
+                f"{setting} cannot be combined with {law.name} noise, only with {' or '.join(suitable)} noise."
                 + (" For rows that share a subject, use random." if setting == "correlation" else "")
             )
     order = _order(curve.correlation)

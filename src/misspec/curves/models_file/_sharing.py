@@ -128,7 +128,7 @@ def _plain_settings(top: Settings, own: Settings, usual_noise: str | None) -> di
     """The settings that are no tables. An argument of a law passes only to a law in which it means the same."""
     common = top.get("noise", "gaussian")
     noise = own.get("noise", usual_noise or common)
-    alike = noise == common or {noise, common} == {"gaussian", "student-t"}
+    alike = noise == common or all(name in LAWS and LAWS[name].symmetric for name in (noise, common))
     arguments = LAWS[noise].arguments if noise in LAWS else ()
     passes = {argument.name for argument in arguments if argument.default is not None}
     if alike:

@@ -108,7 +108,7 @@ def _from_data(
         raise InputError(f"x is not a finite number on {place(table, int(np.isfinite(x).argmin()))}. Correct it.")
     _check_needs(entry, curve.formula, {"x": x, "dx": x - origin(x), "y": rows.y}, table)
 
-    support = (1e-300 if law.positive else -math.inf), (1.0 if law.name == "binomial" else math.inf)
+    support = (1e-300 if law.positive else -math.inf), (1.0 if law.curve_is == "chance" else math.inf)
     held = {name: value for name, value in {**curve.start, **curve.constants}.items() if not math.isnan(value)}
     start, summary = starts(entry, x, y, held, support, origin(x))
     bounds: dict[str, Any] = {name: (0.0, support[1]) for name in _LEVELS if law.positive and name in start}

@@ -15,12 +15,13 @@ from misspec.curves.remedies._changes import Change
 from misspec.curves.remedies._toml import spelt
 from misspec.data.tables import folded, match_column
 from misspec.fitting import Estimate, Table, outcomes_of
+from misspec.laws import LAWS
 from misspec.selection import Finding, Outcomes
 from misspec.selection.checks import Axis
 
 # With more groups than this, their differences are better taken as draws from one law.
 _MOST_SEPARATE = 5
-_SYMMETRIC = ("gaussian", "student-t")
+_SYMMETRIC = tuple(name for name, law in LAWS.items() if law.symmetric)
 _POSITIVE = ("log-normal", "gamma", "weibull", "log-logistic")
 
 
@@ -41,7 +42,7 @@ class Adviser:
         if not (changes := self.changes(finding)):
             return None
         if finding.kind == "outlier":
-            return f"{finding.remedy.partition(',')[0]}, try {changes[0]}."
+            return f"{finding._facts['lead']}, try {changes[0]}."
         return f"Try {changes[0]}."
 
     def changes(self, finding: Finding) -> list[Change]:

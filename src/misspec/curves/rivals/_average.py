@@ -16,17 +16,6 @@ from misspec.fitting import Table, mixed_interval, resampled_weights, stacking_w
 
 # A model with less weight than this moves no interval, and is spared the work.
 _SLIGHT = 1e-3
-# For these laws the curve is the middle of the outcomes.
-_CENTRED = (
-    "gaussian",
-    "student-t",
-    "log-normal",
-    "gamma",
-    "exponential",
-    "log-logistic",
-    "poisson",
-    "negative-binomial",
-)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -85,8 +74,8 @@ class Average:
     def _check_curves(self) -> None:
         meanings = {}
         for name in self.weights.index[(self.weights > 0) | (self._resampled > _SLIGHT)]:
-            law = self._models[name]._estimate.model.law.name.removeprefix("censored ")
-            meanings["centre" if law in _CENTRED else "location" if law in ("gumbel", "gev") else law] = name, law
+            law = self._models[name]._estimate.model.law
+            meanings[law.curve_is or law.name] = name, law.name
         if len(meanings) > 1:
             (first, one), (second, other), *_ = meanings.values()
             raise InputError(

@@ -15,13 +15,13 @@ from scipy import sparse
 
 from misspec._checks import Floats
 from misspec.fitting._rows import Rows
-from misspec.fitting.models import Dependent, Model
+from misspec.fitting.models import DependentRows, Model, Perturbation
 from misspec.fitting.optimiser import Arguments, Likelihood, Mask
 from misspec.fitting.scoring import Folds, Predictive
 from misspec.laws import LAWS, Law
 
 
-class Conditional(Dependent, ABC):
+class Conditional(DependentRows, ABC):
     """A subclass says how each row's residual follows from those before it."""
 
     @abstractmethod
@@ -52,21 +52,16 @@ class Conditional(Dependent, ABC):
     def simulate(
         self, model: Model, rows: Rows, values: Floats, rng: np.random.Generator, size: tuple[int, ...]
     ) -> Floats:
-        return self.perturbed(model, rows, values, np.zeros(()), 1, rng.standard_normal((*size, rows.y.shape[-1])), rng)
+        noise = rng.standard_normal((*size, rows.y.shape[-1]))
+        return self.perturbed(model, rows, values, Perturbation(np.zeros(()), 1, noise), rng)
 
     def perturbed(
-        self,
-        model: Model,
-        rows: Rows,
-        values: Floats,
-        bias: Floats,
-        level: float,
-        scatter: Floats,
-        rng: np.random.Generator,
+        self, model: Model, rows: Rows, values: Floats, shift: Perturbation, rng: np.random.Generator
     ) -> Floats:
         symbols = model.symbols(rows.inputs, values)
         at = model.evaluate(symbols)
-        return np.asarray(model.law.outcome(at, bias + level * self.coloured(rows, symbols, at["sigma"], scatter)))
+        scatter = self.coloured(rows, symbols, at["sigma"], shift.scatter)
+        return np.asarray(model.law.outcome(at, shift.bias + shift.level * scatter))
 
     def hold_out(
         self, model: Model, rows: Rows, folds: Folds | None, values: Floats, *, test: Rows | None, tolerance: float

@@ -9,7 +9,7 @@ import numpy as np
 from misspec._checks import Floats
 from misspec._errors import InputError
 from misspec.fitting._rows import Rows
-from misspec.fitting.models import Dependent, Model, Predictor
+from misspec.fitting.models import DependentRows, Model, Predictor
 from misspec.fitting.optimiser import Arguments, Likelihood
 from misspec.fitting.scoring import Folds, Predictive
 
@@ -17,7 +17,7 @@ from misspec.fitting.scoring import Folds, Predictive
 _SPACING = 1e-3
 
 
-class InputErrors(Dependent):
+class InputErrors(DependentRows):
     """``sigmas`` gives the known Gaussian error of some inputs; that of the outcome is known too.
 
     The fit moves each row to the nearest point of the curve, in units of its errors. That likelihood has a parameter
@@ -54,23 +54,6 @@ class InputErrors(Dependent):
             return at | {"mean": rows.y - at["sigma"] * self._distances(model, symbols, rows.y, at)}
 
         return replace(model.likelihood(rows), arguments=arguments, subset=None, precision=1e-13)
-
-    def simulate(
-        self, model: Model, rows: Rows, values: Floats, rng: np.random.Generator, size: tuple[int, ...]
-    ) -> Floats:
-        return np.asarray(model.law.draw(self.arguments(model, rows, values), (*size, rows.y.shape[-1]), rng))
-
-    def perturbed(
-        self,
-        model: Model,
-        rows: Rows,
-        values: Floats,
-        bias: Floats,
-        level: float,
-        scatter: Floats,
-        rng: np.random.Generator,
-    ) -> Floats:
-        return np.asarray(model.law.perturbed(self.arguments(model, rows, values), bias, level, scatter, rng))
 
     def hold_out(
         self, model: Model, rows: Rows, folds: Folds | None, values: Floats, *, test: Rows | None, tolerance: float

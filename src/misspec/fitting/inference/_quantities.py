@@ -139,7 +139,7 @@ class Inference:
         )
         if (plain := wanted[~scaled]).size:
             ends[plain] = profiled(deviance, _square(axes[:k]), plain, straight)
-        if k in wanted[scaled] and model.law.name in ("gaussian", "log-normal") and errors[k] == self.errors.own[k]:
+        if k in wanted[scaled] and model.law.normal_residuals and errors[k] == self.errors.own[k]:
             ends[k] = found.values[k] * np.sqrt(n / special.chdtri(free, [(1 - LEVEL) / 2, (1 + LEVEL) / 2]))
             scaled &= wanted != k
         if (others := wanted[scaled]).size:

@@ -12,24 +12,17 @@ from misspec.fitting.optimiser import Arguments, Likelihood, Optimum, Problem, o
 from misspec.fitting.scoring import Folds, Predictive, Uncertainty, forecast_of
 
 
-class Dependent(Independent):
+class DependentRows(Independent):
     """A subclass gives its `problem`, and the `starts` of its own ``parameters``."""
 
     def starts(self, model: Model, rows: Rows, values: dict[str, float]) -> dict[str, Any]:
         """Starts for its own parameters, and better ones for others, given the ``values`` of all but its own."""
         return {}
 
-    def arguments(self, model: Model, rows: Rows, values: Floats) -> Arguments:
-        """The law's arguments for each row, given the earlier ones."""
-        raise NotImplementedError
-
     def innovations(self, model: Model, rows: Rows, values: Floats) -> tuple[Floats, Floats]:
         """The normal scores of P(Y < y) and P(Y ≤ y), given the earlier rows. Under the model they are independent."""
         residuals = model.law.residual(rows.y, self.arguments(model, rows, values))
         return residuals, residuals
-
-    def losses(self, model: Model, rows: Rows, values: Floats) -> Floats:
-        return np.asarray(model.law.loss(rows.y, self.arguments(model, rows, values)))
 
     def optimise(
         self, model: Model, rows: Rows, *, restarts: int, rng: np.random.Generator, warm: Floats | None

@@ -7,7 +7,7 @@ import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -21,6 +21,14 @@ from misspec.fitting.scoring import Folds, Scores, fold_scores, test_scores
 
 _ONE = np.ones(())
 _EPSILON = float(np.finfo(float).eps)
+
+
+class Perturbation(NamedTuple):
+    """Residuals that are shifted by ``bias``, and are ``level`` times ``scatter`` about that."""
+
+    bias: Floats
+    level: float
+    scatter: Floats
 
 
 class Independent(Dependence):
@@ -46,9 +54,13 @@ class Independent(Dependence):
     def problem(self, model: "Model", rows: Rows) -> Problem:
         return model.likelihood(rows)
 
+    def arguments(self, model: "Model", rows: Rows, values: Floats) -> Arguments:
+        """The law's arguments for each row, given the earlier ones."""
+        return model.at(rows.inputs, values)
+
     def losses(self, model: "Model", rows: Rows, values: Floats) -> Floats:
         """A term for each row; they sum to the negative log likelihood."""
-        return np.asarray(model.law.loss(rows.y, model.at(rows.inputs, values)))
+        return np.asarray(model.law.loss(rows.y, self.arguments(model, rows, values)))
 
     def units(self, rows: Rows) -> Any:
         """The number of each row's independent unit, or None if each row is its own."""
@@ -56,20 +68,12 @@ class Independent(Dependence):
     def simulate(
         self, model: "Model", rows: Rows, values: Floats, rng: np.random.Generator, size: tuple[int, ...]
     ) -> Floats:
-        return np.asarray(model.law.draw(model.at(rows.inputs, values), (*size, rows.y.shape[-1]), rng))
+        return np.asarray(model.law.draw(self.arguments(model, rows, values), (*size, rows.y.shape[-1]), rng))
 
     def perturbed(
-        self,
-        model: "Model",
-        rows: Rows,
-        values: Floats,
-        bias: Floats,
-        level: float,
-        scatter: Floats,
-        rng: np.random.Generator,
+        self, model: "Model", rows: Rows, values: Floats, shift: Perturbation, rng: np.random.Generator
     ) -> Floats:
-        """Outcomes whose residuals are shifted by ``bias``, and are ``level`` times ``scatter`` about that."""
-        return np.asarray(model.law.perturbed(model.at(rows.inputs, values), bias, level, scatter, rng))
+        return np.asarray(model.law.perturbed(self.arguments(model, rows, values), *shift, rng))
 
     def refit(self, model: "Model", rows: Rows, values: Floats, tolerance: float) -> tuple[Floats, Mask]:
         """From ``values``, the best values for each of many outcomes (fits, n), and whether they converged."""

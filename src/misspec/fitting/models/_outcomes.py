@@ -9,7 +9,7 @@ import pandas as pd
 from misspec._checks import Floats
 from misspec.data.tables import match_column
 from misspec.fitting._rows import Rows, Table, as_frame, read_labels
-from misspec.fitting.models._dependent_rows import Dependent
+from misspec.fitting.models._dependent_rows import DependentRows
 from misspec.fitting.models._estimate import Estimate
 from misspec.fitting.models._model import Model
 from misspec.fitting.optimiser import Arguments
@@ -43,8 +43,8 @@ def outcomes_of(found: Estimate, data: Table | None, groups: str | None = None) 
     if estimated and _fits_width(model):
         options["width_rows"] = 0 if own else max(found.rows.y.size - len(slopes), 1)
 
-    independent = not isinstance(model.dependence, Dependent)
-    if independent and model.law.name == "binomial" and (at["trials"] == 1).all():
+    independent = not isinstance(model.dependence, DependentRows)
+    if independent and model.law.curve_is == "chance" and not model.limits and (at["trials"] == 1).all():
         return Outcomes.from_chances(rows.y.astype(int), np.column_stack([1 - at["mean"], at["mean"]]), **options)
     law, censored = _uncensored(model), None
     if model.limits:
@@ -57,9 +57,7 @@ def outcomes_of(found: Estimate, data: Table | None, groups: str | None = None) 
         plain = np.broadcast_to(law.base.cdf(np.zeros(()), at), rows.y.shape) if law.discrete else 0.0
         centre = at["mean"] * (1 - law.cdf(np.zeros(()), at)) / (1 - plain)
     # Given the rows before it, a row with correlated errors is predicted more sharply than its law alone says.
-    given: Any = getattr(type(model.dependence), "arguments", Dependent.arguments)
-    sharper = at if given is Dependent.arguments else given(model.dependence, model, rows, found.values)
-    width = np.broadcast_to(law.width(sharper), rows.y.shape)
+    width = np.broadcast_to(law.width(model.dependence.arguments(model, rows, found.values)), rows.y.shape)
     y = law.as_curve(rows.y, at)
     return Outcomes(y, low, high, centre, width, discrete=law.discrete, censored=censored, zero=zero, **options)
 
@@ -95,7 +93,7 @@ def _uncensored(model: Model) -> Law:
 
 def _scores(model: Model, rows: Rows, values: Floats) -> tuple[Floats, Floats]:
     """The normal scores of P(Y < y) and P(Y ≤ y), given the rows before."""
-    if isinstance(model.dependence, Dependent):
+    if isinstance(model.dependence, DependentRows):
         return model.dependence.innovations(model, rows, values)
     law, at, y = _uncensored(model), model.at(rows.inputs, values), rows.y
     high = _score(law, y, at)
@@ -123,7 +121,7 @@ def _slopes(found: Estimate, rows: Rows) -> dict[str, Floats]:
     model, shape = found.model, rows.y.shape
     at = model.at(rows.inputs, found.values)
     position: Callable[[Floats], Floats]
-    if not isinstance(model.dependence, Dependent):
+    if not isinstance(model.dependence, DependentRows):
         width = model.law.width(at)
 
         def position(values: Floats) -> Floats:

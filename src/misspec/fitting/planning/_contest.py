@@ -97,7 +97,7 @@ def _outcomes(law: Any, at: Any, n: int) -> tuple[Floats, Floats]:
         y, weights = np.minimum(np.round((edges[:-1] + 1 + edges[1:]) / 2), high), np.diff(law.cdf(edges, at), axis=0)
     else:
         levels, weights = special.ndtr(_NODES), _WEIGHTS[:, None]
-        if law.name != "gaussian" and law.atoms(law.quantile(levels[:, None], at), at).any():
+        if law.adds_atoms and law.atoms(law.quantile(levels[:, None], at), at).any():
             levels, weights = (np.arange(_STRATA) + 0.5) / _STRATA, np.ones((_STRATA, 1))
         y = law.quantile(levels[:, None], at)
     weights = np.where(np.isfinite(law.loss(y, at)), weights, 0.0)

@@ -10,13 +10,12 @@ from misspec.data.tables import find_column
 from misspec.fitting._rows import read_labels
 from misspec.fitting._words import place
 from misspec.fitting.models import Model
-from misspec.laws import LAWS
 
 
 @np.errstate(all="ignore")
 def check_measures(models: Mapping[str, Model], table: pd.DataFrame) -> None:
     """Refuse rivals that differ in which rows have a probability: the unit of y would then decide between them."""
-    if all(not model.limits and model.law.name in LAWS for model in models.values()):
+    if not any(model.law.adds_atoms for model in models.values()):
         return
     seen: dict[bool, tuple[str, np.ndarray]] = {}
     for name, model in models.items():

@@ -12,7 +12,7 @@ from misspec._checks import Floats, one_of, positive
 from misspec._errors import InputError
 from misspec.fitting._rows import Rows
 from misspec.fitting._words import suggestion
-from misspec.fitting.models import Independent
+from misspec.fitting.models import Independent, Perturbation
 from misspec.fitting.rivals._design import Design
 from misspec.fitting.rivals._held_out import HeldOut, hold_out, hold_out_many
 from misspec.selection import Replication
@@ -155,7 +155,7 @@ class Replicator:
             scatter[:, scored] = math.sqrt(1 - self._shared) * scatter[:, scored] + math.sqrt(self._shared) * shared
         outcomes = np.hstack(
             [
-                model.dependence.perturbed(model, rows, values, bias[part], level, scatter[:, part], rng)
+                model.dependence.perturbed(model, rows, values, Perturbation(bias[part], level, scatter[:, part]), rng)
                 for rows, part in self._tables[truth]
             ]
         )

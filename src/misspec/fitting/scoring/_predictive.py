@@ -9,7 +9,7 @@ from scipy import special
 
 from misspec._checks import Floats
 from misspec.fitting.optimiser import Arguments, Mask
-from misspec.laws import LAWS, Law
+from misspec.laws import Law
 
 _SMALLEST, _LARGEST = 1e-300, 1e300
 
@@ -100,7 +100,7 @@ class Predictive:
 
     @cached_property
     def _shape(self) -> "_Student | _Mixture":
-        if self.law.name in ("gaussian", "log-normal") and type(self.law) is type(LAWS["gaussian"]):
+        if self.law.normal_residuals:
             return _Student(self.law, {**self.at, "sigma": self.at["sigma"] * self._widening}, self.uncertainty.degrees)
         return _Mixture(self.law, self.at, self.uncertainty)
 

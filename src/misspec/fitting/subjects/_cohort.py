@@ -54,7 +54,7 @@ class Cohort:
 
     def normal_scores(self, values: Floats, y: Floats) -> Floats:
         """Those of P(Y < y) and P(Y ≤ y) for each row (2, n), given its subject's earlier rows."""
-        if self._model.law.name == "gaussian":
+        if self._model.law.least_squares:
             mean, width = self.moments(values, y)
             return np.tile((y - mean) / width, (2, 1))
         centre, root = self._beliefs(values, y)

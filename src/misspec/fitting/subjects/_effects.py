@@ -11,7 +11,7 @@ from misspec._checks import Floats
 from misspec._errors import InputError
 from misspec.fitting._rows import Inputs, Rows
 from misspec.fitting.correlated import Series
-from misspec.fitting.models import Dependent, Model
+from misspec.fitting.models import DependentRows, Model, Perturbation
 from misspec.fitting.optimiser import Mask, Objective, Optima
 from misspec.fitting.scoring import Folds
 from misspec.fitting.subjects._cohort import Cohort
@@ -24,7 +24,7 @@ _ROUGH_INTEGRAL = 0.1
 _FINEST_TOLERANCE = 1e-5
 
 
-class Subjects(Dependent):
+class Subjects(DependentRows):
     """Each of the ``effects``, a parameter and a column, is normal about the fitted value in that column's groups.
 
     The groups of every column lie within those of ``groups``. Errors may form a ``series`` within those.
@@ -85,16 +85,9 @@ class Subjects(Dependent):
         return self._cohort(model, rows).draw(values, rng, size)
 
     def perturbed(
-        self,
-        model: Model,
-        rows: Rows,
-        values: Floats,
-        bias: Floats,
-        level: float,
-        scatter: Floats,
-        rng: np.random.Generator,
+        self, model: Model, rows: Rows, values: Floats, shift: Perturbation, rng: np.random.Generator
     ) -> Floats:
-        return self._cohort(model, rows).perturbed(values, bias, level, scatter, rng)
+        return self._cohort(model, rows).perturbed(values, *shift, rng)
 
     def own_symbols(self, model: Model, rows: Rows, values: Floats) -> dict[str, Any]:
         """The model's symbols, with each subject's most likely values on its rows."""

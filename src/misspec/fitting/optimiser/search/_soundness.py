@@ -20,7 +20,7 @@ def is_plain(problem: Likelihood, values: Floats, seen: Inspection) -> bool:
     if (model := problem.separable()) is None:
         return False
     if model.linear.all():
-        return problem.law.name == "gaussian" and problem.varying == ("mean",)
+        return problem.law.least_squares and problem.varying == ("mean",)
     # A wrong model leaves a pattern at its best optimum too. If it is simple, smooth and close, that is all it is.
     reach, size = seen.reach[~model.linear], np.abs(values[~model.linear])
     smooth = reach.size <= 3 and ((0.1 * size < reach) & (reach < np.inf)).all()

@@ -146,7 +146,7 @@ def on_one_table(
                     learn = meeting.learner(name, models[name], kinds[name], child, grouped=groups is not None)
                     adapted[name] = cv.CrossValidated(learn, data, fold)
                 advance()
-        adapted = {name: model for name, model in adapted.items() if model is not None}
+        adapted = {name: model for name, model in adapted.items() if name not in (failures or {})}
         whole = " of whole groups" * (groups is not None)
         notes.append(f"Cross-validated on the same {fold.max() + 1} folds{whole}: {', '.join(unfitted)}.")
     return adapted, notes

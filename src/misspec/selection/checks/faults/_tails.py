@@ -186,5 +186,5 @@ def _diagnose_outliers(residuals: Residuals, row: int) -> Diagnosis:
         (numbers[rows], residuals.held_out[rows]),
     )
     which = "those rows" if rows[1:] else "that row"
-    remedy = f"Check {which} for a mistake. If there is none, use noise with heavier tails."
-    return Diagnosis(text, remedy, gain, after, view, {"rows": rows})
+    lead = f"Check {which} for a mistake. If there is none"
+    return Diagnosis(text, f"{lead}, use noise with heavier tails.", gain, after, view, {"rows": rows, "lead": lead})
