@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from pydantic import BaseModel
 
 PathLike: TypeAlias = str | os.PathLike[str]
-Settings = TypeVar("Settings", bound="BaseModel")
+Schema = TypeVar("Schema", bound="BaseModel")
 
 _SIGNED_NUMBER = re.compile(r"[+-][0-9]+(\.[0-9]+)?")
 
@@ -57,7 +57,7 @@ def read_toml(path: PathLike) -> dict[str, Any]:
         raise InputError(f"{path}: its arrays or tables are nested too deeply.") from None
 
 
-def validated(schema: type[Settings], fields: Mapping[str, Any], source: object) -> Settings:
+def validated(schema: type[Schema], fields: Mapping[str, Any], source: object) -> Schema:
     """Check ``fields`` against a pydantic model, naming ``source`` and each field that is wrong."""
     from pydantic import ValidationError
 

@@ -22,7 +22,7 @@ def drawing(monkeypatch):
     """A model whose draws give these outputs, (draws, examples, ...)."""
 
     def model(outputs, **options):
-        monkeypatch.setattr("misspec.nn.prediction._chunks._Mixture.__call__", lambda *_: torch.tensor(outputs))
+        monkeypatch.setattr("misspec.nn.prediction._chunks._ChunkedDraws.__call__", lambda *_: torch.tensor(outputs))
         return stochastic(nn.Linear(1, 1), **options)
 
     return model

@@ -4,7 +4,7 @@ from misspec.fitting._rows import Rows, Table, as_frame, read_labels
 from misspec.fitting._words import FitError, about, place, suggestion, with_error, with_interval
 from misspec.fitting.inference import Inference, confidence_band, prediction_band
 from misspec.fitting.models import Estimate, Independent, Limit, Model, Predictor, estimate, noise_text, outcomes_of
-from misspec.fitting.optimiser import Likelihood, Objective, Optimum, Parameter, Problem, optimise
+from misspec.fitting.optimiser import BestFit, Likelihood, Objective, Parameter, Problem, optimise
 from misspec.fitting.rivals import (
     Design,
     HeldOut,
@@ -21,6 +21,7 @@ from misspec.fitting.rivals import (
 from misspec.fitting.scoring import Folds, Predictive, Scores, Uncertainty
 
 __all__ = [
+    "BestFit",
     "Design",
     "Estimate",
     "FitError",
@@ -32,7 +33,6 @@ __all__ = [
     "Limit",
     "Model",
     "Objective",
-    "Optimum",
     "Parameter",
     "Predictive",
     "Predictor",

@@ -9,7 +9,7 @@ import pandas as pd
 from misspec.curves import Fits
 from misspec.report._page import Bullets, Section, Stage, Verbatim
 from misspec.selection import Check, Comparison, c_text, listed
-from misspec.selection.verdict import Summary
+from misspec.selection.verdict import VerdictWords
 
 _LIBRARIES = {"NumPy": "numpy", "SciPy": "scipy", "pandas": "pandas"}
 _REFERENCES = {
@@ -100,5 +100,5 @@ def settings(verdict: Comparison | None, fits: Fits | None) -> Section:
     if verdict is not None:
         values["threshold"] = verdict.threshold
     table = pd.DataFrame({"value": {key: str(value) for key, value in values.items() if value is not None}})
-    lines = [*([fits._design.scoring] if fits else []), *([Summary(verdict).settings] if verdict else [])]
+    lines = [*([fits._design.scoring] if fits else []), *([VerdictWords(verdict).settings] if verdict else [])]
     return Section("Settings", [*lines, table.rename_axis("setting")], Stage.DETAILS)

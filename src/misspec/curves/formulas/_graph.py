@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from misspec._errors import InputError
 from misspec.curves.formulas._operations import FUNCTIONS, SYNONYMS
-from misspec.curves.formulas._syntax import MAX_DEPTH, Source, Word
+from misspec.curves.formulas._syntax import MAX_DEPTH, FormulaText, Word
 from misspec.fitting import suggestion
 
 MAX_OPERATIONS = 50_000
@@ -52,13 +52,13 @@ def defined_name(head: str) -> str:
 class _Definition(NamedTuple):
     head: str
     arguments: tuple[str, ...]
-    source: Source
+    source: FormulaText
 
 
 class _Scope(NamedTuple):
     """The text being read, the names that stand for nodes there, and the definitions that led to it."""
 
-    source: Source
+    source: FormulaText
     bound: Mapping[str, Node]
     inside: tuple[str, ...] = ()
 
@@ -92,10 +92,10 @@ class Graph:
             self._nodes[key] = Node(operation, arguments, value, len(self._nodes), varies)
         return self._nodes[key]
 
-    def _source(self, text: object, what: str) -> Source:
+    def _source(self, text: object, what: str) -> FormulaText:
         if isinstance(text, bool) or not isinstance(text, str | int | float):
             raise InputError(f"{what} must be a formula as text, or a number, not {text!r}.")
-        return Source(str(text), what, levels=self._levels)
+        return FormulaText(str(text), what, levels=self._levels)
 
     def _define(self, head: str, text: object) -> None:
         if not isinstance(head, str) or not (parts := _HEAD.fullmatch(head)):

@@ -46,7 +46,7 @@ class Word(NamedTuple):
     text: str
 
 
-class Source:
+class FormulaText:
     """One formula. Each name in ``tree`` is a key of ``words``. With ``levels``, ``Vm[treated]`` is one name."""
 
     def __init__(self, text: str, what: str, *, levels: bool = False) -> None:

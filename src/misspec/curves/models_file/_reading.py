@@ -80,7 +80,7 @@ class _Table(BaseModel):
         if not isinstance(fields, Mapping):
             raise ValueError(f"expected a table of settings, not {fields!r}")
         for key in sorted(fields.keys() - cls.keys()):
-            if key in _Problem.keys() - _Model.keys():
+            if key in _TopTable.keys() - _ModelTable.keys():
                 raise ValueError(f"{key!r} belongs at the top of the file, above the first [table]")
             raise ValueError(f"there is no setting {key!r}.{suggestion(key, cls.keys())}".removesuffix("."))
         for key, example in _REQUIRED.items():
@@ -91,13 +91,13 @@ class _Table(BaseModel):
     @classmethod
     def keys(cls) -> set[str]:
         own = {field.alias or name for name, field in cls.model_fields.items()}
-        return own.union(_CURVE_SETTINGS) if issubclass(cls, _Model) else own
+        return own.union(_CURVE_SETTINGS) if issubclass(cls, _ModelTable) else own
 
     def given(self, *keys: str) -> dict[str, Any]:
         return {key: value for key in keys if (value := getattr(self, key)) is not None}
 
 
-class _Model(_Table):
+class _ModelTable(_Table):
     """Any setting of `Curve`, which checks it. Those listed here are also read from text, as options give them."""
 
     model_config = ConfigDict(extra="allow")
@@ -114,7 +114,7 @@ class _Model(_Table):
         return {key: value for key, value in self if key in _CURVE_SETTINGS and value is not None}
 
 
-class _Calibration(_Table):
+class _CalibrationTable(_Table):
     experiments: Count | None = None
     c: list[Number] | None = None
     truths: tuple[str, ...] | None = None
@@ -124,7 +124,7 @@ class _Calibration(_Table):
     bias: Number | None = None
 
 
-class _Problem(_Model):
+class _TopTable(_ModelTable):
     format_version: Annotated[Count, Field(ge=1, le=1)] = 1
     data: str
     test: str | None = None
@@ -145,9 +145,9 @@ class _Problem(_Model):
     threshold: Number | None = None
     process: str | None = None
     n_paths: Count | None = None
-    models: dict[str, _Model] = {}
+    models: dict[str, _ModelTable] = {}
     sets: str | list[str] | None = Field(None, alias="try")
-    calibration: _Calibration = _Calibration.model_construct()
+    calibration: _CalibrationTable = _CalibrationTable.model_construct()
 
 
 def fit_file(path: PathLike, *, rng: Seed = None, **settings: Any) -> Fits:
@@ -177,7 +177,7 @@ def _beside(file: PathLike, name: str) -> Path:
 def fit_fields(fields: Mapping[str, Any], source: PathLike | None, rng: Seed) -> Fits:
     """Fit the problem that ``fields`` describe. ``source`` is the file that they came from, if any."""
     plain = {key: str(value) if isinstance(value, Path) else value for key, value in fields.items()}
-    problem = validated(_Problem, plain, source or "The options")
+    problem = validated(_TopTable, plain, source or "The options")
     with about(source):
         settings = problem.calibration
         with about("calibration"):
@@ -203,7 +203,7 @@ def fit_fields(fields: Mapping[str, Any], source: PathLike | None, rng: Seed) ->
 
 
 def _curves(
-    problem: _Problem, table: pd.DataFrame, y: str, source: PathLike | None
+    problem: _TopTable, table: pd.DataFrame, y: str, source: PathLike | None
 ) -> tuple[dict[str, Curve], list[str]]:
     """The rivals, and why any of those to try are not among them."""
     top, models = problem.settings(), {name: own.settings() for name, own in problem.models.items()}

@@ -11,7 +11,7 @@ from misspec.curves.named import Named, entry_of
 from misspec.fitting import about, suggestion
 from misspec.laws import LAWS
 
-Settings = Mapping[str, Any]
+Fields = Mapping[str, Any]
 
 # Tables whose keys are names that a model uses. An entry at the top goes to the models that use its name.
 _BY_NAME = (*DECLARING, "constants", "prior", "x_sigma")
@@ -20,7 +20,7 @@ _OF_LAWS = {argument.name for law in LAWS.values() for argument in law.arguments
 _WITHOUT_DEFAULT = {argument.name for law in LAWS.values() for argument in law.arguments if argument.default is None}
 
 
-def curves_of(top: Settings, models: Mapping[str, Settings], y: str, columns: Collection[str]) -> dict[str, Curve]:
+def curves_of(top: Fields, models: Mapping[str, Fields], y: str, columns: Collection[str]) -> dict[str, Curve]:
     """Each model's `Curve`. A setting of a model comes before the one at the top, and false turns that one off."""
     top = {**top, "start": starts_of(top.get("start", {}))}
     curves = {}
@@ -48,7 +48,7 @@ def curves_of(top: Settings, models: Mapping[str, Settings], y: str, columns: Co
     return curves
 
 
-def _with_formula(top: Settings, own: Settings, name: str) -> dict[str, Any]:
+def _with_formula(top: Fields, own: Fields, name: str) -> dict[str, Any]:
     formula = own.get("formula", top.get("formula", Named(name) if entry_of(name) else None))
     if formula is None:
         raise InputError(
@@ -57,7 +57,7 @@ def _with_formula(top: Settings, own: Settings, name: str) -> dict[str, Any]:
     return {**own, "formula": formula, "start": starts_of(own.get("start", {}))}
 
 
-def _curve(top: Settings, own: Settings, y: str, columns: Collection[str]) -> Curve:
+def _curve(top: Fields, own: Fields, y: str, columns: Collection[str]) -> Curve:
     tables = {setting: _merged(setting, top, own) for setting in _TABLES}
     entry = entry_of(own["formula"], {*columns, *(name for table in tables.values() for name in table)})
     settings = _plain_settings(top, own, None if entry is None else entry.noise)
@@ -93,7 +93,7 @@ def _curve(top: Settings, own: Settings, y: str, columns: Collection[str]) -> Cu
     return curve.replace(**later, derived=shared("derived", derivable))
 
 
-def _definitions(formula: str, tables: Settings, own: Settings) -> dict[str, Any]:
+def _definitions(formula: str, tables: Fields, own: Fields) -> dict[str, Any]:
     """``let``, ``rates`` and ``initial``, without the names that the model gives another meaning, or never needs."""
     mine = {setting: _keys(own, setting) for setting in ("let", "rates", "start", "constants")}
     taken = {setting: set().union(*mine.values()) - mine[setting] for setting in mine}
@@ -107,12 +107,12 @@ def _definitions(formula: str, tables: Settings, own: Settings) -> dict[str, Any
     return {"let": let, "rates": {name: rates[name] for name in rates if name in states}, "initial": initial}
 
 
-def _keys(settings: Settings, setting: str) -> set[str]:
+def _keys(settings: Fields, setting: str) -> set[str]:
     keys = settings.get(setting) or ()
     return set(map(defined_name, keys)) if setting == "let" else set(keys)
 
 
-def _merged(setting: str, top: Settings, own: Settings) -> dict[str, Any]:
+def _merged(setting: str, top: Fields, own: Fields) -> dict[str, Any]:
     if own.get(setting) is False:
         return {}
     above, mine = top.get(setting, {}), own.get(setting, {})
@@ -124,7 +124,7 @@ def _merged(setting: str, top: Settings, own: Settings) -> dict[str, Any]:
     return {name: value for name, value in {**above, **mine}.items() if value is not False}
 
 
-def _plain_settings(top: Settings, own: Settings, usual_noise: str | None) -> dict[str, Any]:
+def _plain_settings(top: Fields, own: Fields, usual_noise: str | None) -> dict[str, Any]:
     """The settings that are no tables. An argument of a law passes only to a law in which it means the same."""
     common = top.get("noise", "gaussian")
     noise = own.get("noise", usual_noise or common)
@@ -140,7 +140,7 @@ def _plain_settings(top: Settings, own: Settings, usual_noise: str | None) -> di
     return {key: value for key, value in merged.items() if key not in _TABLES and key not in off} | {"noise": noise}
 
 
-def _needs(name: str, text: Any, let: Settings) -> set[str]:
+def _needs(name: str, text: Any, let: Fields) -> set[str]:
     """The names in a derived quantity, with ``Vm[]`` for any level of Vm."""
     names = Formula(text, f"derived, {name!r} =", let, levels=True).names if isinstance(text, str) else ()
     return {used if used == symbol_of(used) else f"{symbol_of(used)}[]" for used in names}

@@ -29,7 +29,7 @@ SAME_DATA = (
 
 
 @dataclass(frozen=True)
-class Trial:
+class RemedyTrial:
     """One remedy, applied to the model ``base``. ``gain`` is in held-out nats or, after a ``failure``, None."""
 
     name: str
@@ -46,7 +46,7 @@ class Improvement:
     """The remedies that were tried on ``model``. Those with ``toml`` were entered as rivals."""
 
     model: str
-    trials: tuple[Trial, ...]
+    trials: tuple[RemedyTrial, ...]
     _found_fault: bool
 
     @property
@@ -98,7 +98,7 @@ class Improvement:
 def improve(fits: LineupT, name: str | None, rng: Seed) -> tuple[LineupT, Improvement]:
     """The best remedy of each round is checked in its turn, so that a model with two faults gets both mended."""
     entropy, first = draw_entropy(rng), fits._chosen(name)
-    base, trials, found_fault = first, list[Trial](), False
+    base, trials, found_fault = first, list[RemedyTrial](), False
     working = fits._only([first])
     for _ in range(_ROUNDS):
         fit = working.models[base]
@@ -109,7 +109,7 @@ def improve(fits: LineupT, name: str | None, rng: Seed) -> tuple[LineupT, Improv
         for finding in findings:
             for change in adviser.changes(finding)[: 1 if finding.echo else _TRIALS_A_FINDING]:
                 wanted.setdefault(str(change), (finding.kind, change))
-        tried: list[Trial] = []
+        tried: list[RemedyTrial] = []
         # A change that regroups the folds goes first, so that the others are scored on the same ones.
         for kind, change in sorted(
             list(wanted.values())[:_TRIALS_A_ROUND], key=lambda pair: "random" not in pair[1].settings
@@ -133,10 +133,10 @@ def improve(fits: LineupT, name: str | None, rng: Seed) -> tuple[LineupT, Improv
     return replace(joined, warnings=(*joined.warnings, SAME_DATA)), improvement
 
 
-def _helpful(tried: list[Trial], causes: set[str]) -> list[Trial]:
+def _helpful(tried: list[RemedyTrial], causes: set[str]) -> list[RemedyTrial]:
     """The best remedy of each kind, those of causes first. An echo's must gain a fair part of what the best does."""
     gains = {trial: trial.gain or 0.0 for trial in tried}
-    chosen: dict[str, Trial] = {}
+    chosen: dict[str, RemedyTrial] = {}
     for trial, gain in gains.items():
         enough = LEAST_GAIN if trial.kind in causes else max(LEAST_GAIN, max(gains.values()) / 4)
         # The simpler remedies come first, and give way only to a clear gain.
@@ -145,7 +145,7 @@ def _helpful(tried: list[Trial], causes: set[str]) -> list[Trial]:
     return sorted(chosen.values(), key=lambda trial: (trial.kind not in causes, -gains[trial]))[:_ENTERED_A_ROUND]
 
 
-def _tried(working: LineupT, base: str, name: str, kind: str, change: Change, seed: int) -> tuple[LineupT, Trial]:
+def _tried(working: LineupT, base: str, name: str, kind: str, change: Change, seed: int) -> tuple[LineupT, RemedyTrial]:
     """The fits with one more, if it helps."""
     fit, trial = working.models[base], working
     curve = change.applied(fit.curve, fit._estimate.model)
@@ -157,12 +157,12 @@ def _tried(working: LineupT, base: str, name: str, kind: str, change: Change, se
             {name: curve}, {name: build(curve, trial.training)}, seed, trial.models[base].parameters
         )
     except InputError as error:
-        return working, Trial(name, base, kind, str(change), None, str(error))
+        return working, RemedyTrial(name, base, kind, str(change), None, str(error))
     gain = trial._total_loss(base) - trial._total_loss(name)
     if not math.isfinite(gain) or not trial.models[name].converged:
         reason = trial.failures.get(name, "the fit did not converge")
-        return working, Trial(name, base, kind, str(change), None, reason)
-    return trial if gain >= LEAST_GAIN else working, Trial(name, base, kind, str(change), gain)
+        return working, RemedyTrial(name, base, kind, str(change), None, reason)
+    return trial if gain >= LEAST_GAIN else working, RemedyTrial(name, base, kind, str(change), gain)
 
 
 def _unused(name: str, taken: set[str]) -> str:

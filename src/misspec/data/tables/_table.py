@@ -18,7 +18,7 @@ from misspec.data.tables.grids import (
     PARQUET_SUFFIXES,
     SPACES,
     SUFFIXES,
-    Grid,
+    CellGrid,
     Row,
     TextGrid,
     ragged,
@@ -88,7 +88,7 @@ def read_table(
         the missing ones; any other is text. ``attrs["warnings"]`` repeats the warnings given, and
         ``attrs["notes"]`` names the lines that were plainly no data.
     """
-    table = _read(path, _Options(columns, decimal, separator, sheet, header, dates))
+    table = _read(path, _ReadingOptions(columns, decimal, separator, sheet, header, dates))
     ambiguous = [two_readings(table, name) for name in table.attrs["ambiguous"]]
     # With so few other numbers, any use of the table needs that column.
     if ambiguous and table.select_dtypes("number").shape[1] < 2:
@@ -103,13 +103,13 @@ def open_table(path: PathLike, *, expected: Sequence[str] = (), **options: Any) 
     An ambiguous column is no fault until then. The ``expected`` names help to find the header. The warnings name every
     line that is left out.
     """
-    table = _read(path, _Options(**options, expected=expected))
+    table = _read(path, _ReadingOptions(**options, expected=expected))
     table.attrs["warnings"] = warn([*table.attrs["notes"], *table.attrs["warnings"]])
     return table
 
 
 @dataclass
-class _Options:
+class _ReadingOptions:
     columns: Sequence[str] | None = None
     decimal: str | None = None
     separator: str | None = None
@@ -135,7 +135,7 @@ class _Options:
             self.columns = [name.strip() for name in self.columns]
 
 
-def _read(path: PathLike, options: _Options) -> pd.DataFrame:
+def _read(path: PathLike, options: _ReadingOptions) -> pd.DataFrame:
     file = unpack(path)
     source = file.source
     if options.sheet is not None and file.suffix not in SUFFIXES:
@@ -167,7 +167,7 @@ def _no_rows(source: str) -> InputError:
     return InputError(f"{source}: there are no rows of data, only empty lines, comments or a header.")
 
 
-def _from_parquet(cells: pd.DataFrame, source: str, options: _Options) -> pd.DataFrame:
+def _from_parquet(cells: pd.DataFrame, source: str, options: _ReadingOptions) -> pd.DataFrame:
     if cells.empty:
         raise _no_rows(source)
     header, doubts = Row(1, [str(name) for name in cells.columns], after_gap=False), list[str]()
@@ -179,7 +179,7 @@ def _from_parquet(cells: pd.DataFrame, source: str, options: _Options) -> pd.Dat
     return table
 
 
-def _from_grid(grid: Grid, options: _Options) -> pd.DataFrame:
+def _from_grid(grid: CellGrid, options: _ReadingOptions) -> pd.DataFrame:
     source, notes, doubts = grid.source, list[str](), list[str]()
     if not len(grid):
         raise _no_rows(source)
@@ -222,7 +222,7 @@ def _from_grid(grid: Grid, options: _Options) -> pd.DataFrame:
     return table
 
 
-def _locate(grid: Grid, rows: list[Row], options: _Options) -> tuple[Shape, Header]:
+def _locate(grid: CellGrid, rows: list[Row], options: _ReadingOptions) -> tuple[Shape, Header]:
     """The shape of the data, where they start, and their header."""
     aligned, top = grid.separator == SPACES, 0
     if options.header:

@@ -12,7 +12,7 @@ from misspec._checks import Floats
 from misspec.fitting._differences import Differences
 from misspec.fitting._words import with_error
 from misspec.fitting.inference._profile import Profile
-from misspec.fitting.inference._sandwich import Errors, Sandwich, sandwich
+from misspec.fitting.inference._sandwich import Sandwich, StandardErrors, sandwich
 from misspec.fitting.models import Estimate, Independent
 
 LEVEL = 0.95
@@ -41,25 +41,25 @@ class Inference:
 
     @cached_property
     @np.errstate(all="ignore")
-    def errors(self) -> Errors:
+    def errors(self) -> StandardErrors:
         found, k = self.sandwich.errors(self._slopes), self.estimate.values.size
         own = np.concatenate([np.sqrt(np.diag(self.estimate.covariance)), found.own[k:]])
         # The square of an error as small as 1e-200 is lost, as for the amplitude of an exponential in calendar years.
         own = np.where((own < 1e-150) | (own > 1e150), found.own, own)
         own[~np.isfinite(self.values) | (own == 0)] = np.nan
-        return Errors(own, np.where(np.isnan(own), np.nan, found.robust), found.degrees)
+        return StandardErrors(own, np.where(np.isnan(own), np.nan, found.robust), found.degrees)
 
     @cached_property
     @np.errstate(all="ignore")
     def misfit(self) -> float | None:
         """How many times the model's own errors the sandwich's are, at most, if they differ much; otherwise None."""
-        errors = Errors(*(part[np.flatnonzero(~self.estimate.model.of_law)] for part in self.errors))
+        errors = StandardErrors(*(part[np.flatnonzero(~self.estimate.model.of_law)] for part in self.errors))
         known = np.isfinite(errors.robust)
         if errors.too_small(self.sandwich.clustered).any() or (known.any() and errors.too_large[known].all()):
             return float(np.nanmax(errors.robust / errors.own))
         return None
 
-    def honest(self, errors: Errors) -> tuple[Floats, Floats]:
+    def honest(self, errors: StandardErrors) -> tuple[Floats, Floats]:
         """The errors to print, and their degrees of freedom.
 
         A sandwich error is 0 for a parameter that one row or group alone determines, so where some are larger than the

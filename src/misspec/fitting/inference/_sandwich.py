@@ -22,7 +22,7 @@ _CHANCE_OF_ROWS, _CHANCE_OF_GROUPS = 1e-3, 0.05
 _ENOUGH_TO_SHRINK = 30
 
 
-class Errors(NamedTuple):
+class StandardErrors(NamedTuple):
     """Standard errors, and the degrees of freedom with which the ``robust`` ones are known."""
 
     own: Floats
@@ -63,7 +63,7 @@ class Sandwich:
     degrees: float
     clustered: bool
 
-    def errors(self, slopes: Floats) -> Errors:
+    def errors(self, slopes: Floats) -> StandardErrors:
         """Of the quantities with these ``slopes`` (k, q); NaN for those that the data do not determine."""
         along = self.axes.T @ slopes
         own, (units, count) = np.hypot.reduce(along, axis=0, initial=0), (len(self.influence), slopes.shape[1])
@@ -77,7 +77,7 @@ class Sandwich:
         scaled = slopes / self.lengths[:, None]
         scaled = np.nan_to_num(scaled / np.abs(scaled).max(axis=0, initial=0))
         own = np.where(np.linalg.norm(self.loose.T @ scaled, axis=0) > 1e-3, np.nan, own)
-        return Errors(own, own * np.sqrt(second) if units > 1 else own * np.nan, degrees)
+        return StandardErrors(own, own * np.sqrt(second) if units > 1 else own * np.nan, degrees)
 
 
 def sandwich(found: Estimate) -> Sandwich:

@@ -8,7 +8,7 @@ import numpy as np
 from misspec._checks import Floats
 from misspec.fitting._rows import Rows
 from misspec.fitting.models._model import Independent, Model
-from misspec.fitting.optimiser import Arguments, Likelihood, Optimum, Problem, optimise
+from misspec.fitting.optimiser import Arguments, BestFit, Likelihood, Problem, optimise
 from misspec.fitting.scoring import Folds, Predictive, Uncertainty, forecast_of
 
 
@@ -26,7 +26,7 @@ class DependentRows(Independent):
 
     def optimise(
         self, model: Model, rows: Rows, *, restarts: int, rng: np.random.Generator, warm: Floats | None
-    ) -> tuple[Problem, Optimum]:
+    ) -> tuple[Problem, BestFit]:
         """The search for the curve is left to the independent rows, where it is cheap."""
         if warm is not None:
             problem, found = self._descend(model, rows, dict(zip(model.names, warm.tolist(), strict=True)), rng)
@@ -90,7 +90,7 @@ class DependentRows(Independent):
 
     def _descend(
         self, model: Model, rows: Rows, values: dict[str, float], rng: np.random.Generator
-    ) -> tuple[Problem, Optimum]:
+    ) -> tuple[Problem, BestFit]:
         known = dict(zip(model.names, model._some_start().tolist(), strict=True)) | values
         stated = {given.name for given in model.parameters if np.isfinite(given.start)}
         own = {given.name for given in self.parameters}

@@ -15,7 +15,7 @@ from misspec.data.tables import match_column
 from misspec.fitting._rows import Rows, Table, as_frame, with_outcomes
 from misspec.fitting._words import FitError, place, with_error
 from misspec.fitting.models._model import Model
-from misspec.fitting.optimiser import Likelihood, Mask, Optimum, Problem, curvature, inverse_hessian
+from misspec.fitting.optimiser import BestFit, Likelihood, Mask, Problem, curvature, inverse_hessian
 
 MAX_RESTARTS = 10_000
 
@@ -133,7 +133,7 @@ def _warm(model: Model, given: Mapping[str, float]) -> Floats:
     return np.asarray(np.clip(values, model.lower, model.upper))
 
 
-def _covariance(model: Model, problem: Problem, optimum: Optimum, values: Floats) -> Floats:
+def _covariance(model: Model, problem: Problem, optimum: BestFit, values: Floats) -> Floats:
     k, n = len(problem.names), problem.n_rows
     spread = np.zeros((values.size,) * 2)
     spread[:k, :k] = optimum.covariance
@@ -152,7 +152,7 @@ def _covariance(model: Model, problem: Problem, optimum: Optimum, values: Floats
     return spread
 
 
-def _doubts(found: Estimate, optimum: Optimum) -> Iterator[str]:
+def _doubts(found: Estimate, optimum: BestFit) -> Iterator[str]:
     model, values = found.model, found.values
     if model.exact_scale and values[-1] <= 100 * model.rounding(found.rows.y):
         yield "The curve passes through the points, so its fitted sigma is mere rounding error. Give sigma a value."

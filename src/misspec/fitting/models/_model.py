@@ -16,7 +16,7 @@ from misspec._errors import InputError
 from misspec.fitting._rows import Inputs, Rows, Table, as_frame
 from misspec.fitting._words import place
 from misspec.fitting.models._statement import Dependence, Statement
-from misspec.fitting.optimiser import Arguments, Likelihood, Mask, Optimum, Problem, optimise
+from misspec.fitting.optimiser import Arguments, BestFit, Likelihood, Mask, Problem, optimise
 from misspec.fitting.scoring import Folds, Scores, fold_scores, test_scores
 
 _ONE = np.ones(())
@@ -46,7 +46,7 @@ class Independent(Dependence):
 
     def optimise(
         self, model: "Model", rows: Rows, *, restarts: int, rng: np.random.Generator, warm: Floats | None
-    ) -> tuple[Problem, Optimum]:
+    ) -> tuple[Problem, BestFit]:
         problem = self.problem(model, rows)
         warm = None if warm is None else warm[: len(problem.names)]
         return problem, optimise(problem, restarts=restarts, rng=rng, warm=warm)

@@ -1,6 +1,6 @@
 """The optimiser and its search. `optimise` is the entry point."""
 
-from misspec.fitting.optimiser._diagnosis import Optimum
+from misspec.fitting.optimiser._diagnosis import BestFit
 from misspec.fitting.optimiser._likelihood import Likelihood
 from misspec.fitting.optimiser._objective import Objective, curvature, inverse_hessian
 from misspec.fitting.optimiser._optimise import optimise, partial_fits
@@ -10,11 +10,11 @@ from misspec.fitting.optimiser.local import best_plateaus
 
 __all__ = [
     "Arguments",
+    "BestFit",
     "Likelihood",
     "Mask",
     "Objective",
     "Optima",
-    "Optimum",
     "Parameter",
     "Parameterised",
     "Problem",

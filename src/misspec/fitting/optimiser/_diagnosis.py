@@ -7,13 +7,13 @@ from typing import NamedTuple
 import numpy as np
 
 from misspec._checks import Floats
-from misspec.fitting.optimiser._guesses import Axis
+from misspec.fitting.optimiser._guesses import InputAxis
 from misspec.fitting.optimiser._likelihood import Likelihood
 from misspec.fitting.optimiser._problem import Mask, Optima, Problem
 from misspec.fitting.optimiser.local import Inspection, best_plateaus
 
 
-class Optimum(NamedTuple):
+class BestFit(NamedTuple):
     """The best fit that was found.
 
     Attributes
@@ -52,12 +52,12 @@ def inspected(problem: Problem, found: Optima) -> Inspection | None:
     return None
 
 
-def diagnosed(problem: Problem, found: Optima, seen: Inspection | None, *, stalled: bool = False) -> Optimum:
+def diagnosed(problem: Problem, found: Optima, seen: Inspection | None, *, stalled: bool = False) -> BestFit:
     values, total, converged = found.values[0], float(found.total[0]), bool(found.converged[0])
     if not (seen and isinstance(problem, Likelihood)):
         possible = np.isfinite(total)
         spread = problem.covariance(values, _free(problem, values)) if possible else np.full((values.size,) * 2, np.nan)
-        return Optimum(values, total, converged, False, spread)
+        return BestFit(values, total, converged, False, spread)
     spans = {}
     for index in np.flatnonzero(seen.jumps).tolist():
         low, high, _ = (float(part[0]) for part in best_plateaus(problem, found.values, index))
@@ -83,10 +83,10 @@ def diagnosed(problem: Problem, found: Optima, seen: Inspection | None, *, stall
                 f"{axis.name} lies far from zero beside its range, where float64 cannot hold this curve. "
                 f"Count it from a nearer origin, as in ({axis.name} - {_origin(axis):.15g})."
             )
-    return Optimum(values, total, converged, False, seen.root @ seen.root.T, (), spans, reason)
+    return BestFit(values, total, converged, False, seen.root @ seen.root.T, (), spans, reason)
 
 
-def _remote_axis(problem: Likelihood) -> Axis | None:
+def _remote_axis(problem: Likelihood) -> InputAxis | None:
     return min(
         (axis for axis in problem.axes if axis.span < 0.05 * axis.size), key=lambda a: a.span / a.size, default=None
     )
@@ -96,5 +96,5 @@ def _at_the_limit(values: Floats) -> bool:
     return bool(((np.abs(values) > 1e290) | ((np.abs(values) < 1e-290) & (values != 0))).any())
 
 
-def _origin(axis: Axis) -> float:
+def _origin(axis: InputAxis) -> float:
     return round(float(axis.values[0]), -int(np.floor(np.log10(axis.span))))

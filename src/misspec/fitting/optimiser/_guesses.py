@@ -18,7 +18,7 @@ _PLACES = 24
 
 
 @dataclass(frozen=True, eq=False)
-class Axis:
+class InputAxis:
     """One input, by row; its distinct values in order; and the spacing of its closer rows."""
 
     name: str
@@ -42,17 +42,17 @@ class Axis:
         return np.asarray(np.interp(shares * (self.values.size - 1), np.arange(self.values.size), self.values))
 
 
-def axes_of(columns: Mapping[str, Floats]) -> list[Axis]:
+def axes_of(columns: Mapping[str, Floats]) -> list[InputAxis]:
     """The inputs that have more than two values, the richest first."""
     axes = []
     for name, rows in columns.items():
         if rows.dtype.kind == "f" and (values := np.unique(rows)).size > 2:
             gaps = np.diff(values)
-            axes.append(Axis(name, rows, values, float(np.partition(gaps, gaps.size // 4)[gaps.size // 4])))
+            axes.append(InputAxis(name, rows, values, float(np.partition(gaps, gaps.size // 4)[gaps.size // 4])))
     return sorted(axes, key=lambda axis: -axis.values.size)
 
 
-def landmarks(axes: list[Axis], lower: Floats, upper: Floats) -> Floats:
+def landmarks(axes: list[InputAxis], lower: Floats, upper: Floats) -> Floats:
     """A few points of very different kinds, within the bounds: pure numbers, and places and rates of the inputs."""
     kinds = [(*axis.places(np.array([0.31, 0.73])), _ODD / axis.size) for axis in axes[:3]]
     marks = np.array([0.37, 1.9, *(value for kind in kinds for value in kind)])[:, None] * np.linspace(
@@ -68,7 +68,7 @@ def landmarks(axes: list[Axis], lower: Floats, upper: Floats) -> Floats:
     return np.asarray(np.where((lower < marks) & (marks < upper), marks, inside))
 
 
-def coarse_grid(axes: list[Axis], near: Floats, lower: float, upper: float) -> Floats:
+def coarse_grid(axes: list[InputAxis], near: Floats, lower: float, upper: float) -> Floats:
     """Every plausible order of magnitude with both signs, places along the inputs, and the values ``near``."""
     lengths = np.array([0.1, *(length for axis in axes for length in (axis.gap / 2, 2 * axis.size))])
     given = np.abs([*near, lower, upper])
@@ -85,7 +85,7 @@ def coarse_grid(axes: list[Axis], near: Floats, lower: float, upper: float) -> F
 def guesses(
     centre: Floats,
     bounds: tuple[Floats, Floats],
-    axes: list[Axis],
+    axes: list[InputAxis],
     misses: Floats,
     outcomes: Floats,
     count: int,
@@ -115,7 +115,7 @@ def guesses(
     return np.where(np.isfinite(points), points, centre)
 
 
-def _along(axis: Axis, misses: Floats, shape: tuple[int, int], rng: np.random.Generator) -> Floats:
+def _along(axis: InputAxis, misses: Floats, shape: tuple[int, int], rng: np.random.Generator) -> Floats:
     worst = np.argsort(-np.abs(misses - np.median(misses)))
     hot = axis.rows[worst[np.minimum(rng.geometric(0.2, shape) - 1, worst.size - 1)]]
     length = np.exp(rng.uniform(np.log(axis.gap), np.log(2 * axis.span), shape))

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from misspec._checks import Floats
-from misspec.fitting.optimiser._guesses import Axis, axes_of, landmarks
+from misspec.fitting.optimiser._guesses import InputAxis, axes_of, landmarks
 from misspec.fitting.optimiser._problem import Mask, Optima, joined, some_start
 from misspec.fitting.optimiser._surface import Surface
 from misspec.fitting.optimiser.local import Inspection, Separable, descend, find_linear, glide, inspect
@@ -58,7 +58,7 @@ class Likelihood(Surface):
         return np.broadcast_to(self.arguments(points)["mean"], (len(points), self.n_rows))
 
     @cached_property
-    def axes(self) -> list[Axis]:
+    def axes(self) -> list[InputAxis]:
         return axes_of(self.columns)
 
     def separable(self) -> Separable | None:

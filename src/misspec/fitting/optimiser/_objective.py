@@ -14,7 +14,7 @@ _RISE = 4e-4
 _DAMPINGS = np.array([0.0, 1e-3, 3e-2, 0.3, 3.0, 30.0, 1e3, 1e5])
 
 
-class Curvature(NamedTuple):
+class Derivatives(NamedTuple):
     """The gradient and the Hessian, and the spacing of the differences that found them."""
 
     gradient: Floats
@@ -24,7 +24,7 @@ class Curvature(NamedTuple):
 
 def curvature(
     totals: Callable[[Floats], Floats], values: Floats, lower: Floats, upper: Floats, spacing: Floats | None = None
-) -> Curvature:
+) -> Derivatives:
     """Central differences within the bounds, spaced by each parameter's effect and not by its size."""
     k = values.size
     spacing = 1e-4 * np.where(values == 0, 1.0, np.abs(values)) if spacing is None else spacing
@@ -52,10 +52,10 @@ def curvature(
         hessian[first, second] = hessian[second, first] = (slanted - bend[first] - bend[second]) / 2
     hessian = np.nan_to_num(hessian / spacing / spacing[:, None], posinf=0, neginf=0)
     gradient = np.nan_to_num((ahead - behind) / (2 * spacing), posinf=0, neginf=0)
-    return Curvature(gradient + hessian @ (values - centre), hessian, spacing)
+    return Derivatives(gradient + hessian @ (values - centre), hessian, spacing)
 
 
-def inverse_hessian(found: Curvature, free: Mask) -> Floats:
+def inverse_hessian(found: Derivatives, free: Mask) -> Floats:
     """The covariance of the ``free`` parameters; NaN for those along which the loss is flat or falls."""
     diagonal = np.diag(found.hessian)
     lengths = np.where(free & (diagonal * found.spacing**2 > 1e-3 * _RISE), np.sqrt(np.abs(diagonal)), np.inf)

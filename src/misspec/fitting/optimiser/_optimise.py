@@ -5,7 +5,7 @@ from typing import cast
 import numpy as np
 
 from misspec._checks import Floats
-from misspec.fitting.optimiser._diagnosis import Optimum, diagnosed, inspected
+from misspec.fitting.optimiser._diagnosis import BestFit, diagnosed, inspected
 from misspec.fitting.optimiser._guesses import axes_of, guesses, scattered
 from misspec.fitting.optimiser._likelihood import Likelihood
 from misspec.fitting.optimiser._problem import MARGIN, Mask, Optima, Problem, joined, some_start
@@ -32,7 +32,7 @@ _SCOUTING_ROWS = 1_000
 _WORST_ROWS = 40
 
 
-def optimise(problem: Problem, *, restarts: int, rng: np.random.Generator, warm: Floats | None = None) -> Optimum:
+def optimise(problem: Problem, *, restarts: int, rng: np.random.Generator, warm: Floats | None = None) -> BestFit:
     """The fit from the problem's start, or a better one from a search. That waits until a ``warm`` start has failed."""
     start = some_start(problem)
     if warm is not None:

@@ -36,7 +36,7 @@ _SLACK = 0.25
 
 
 @dataclass(frozen=True, eq=False)
-class _Pair:
+class _Gains:
     """Statistics of the rival's gain on each row, of shape (data sets, rows)."""
 
     name: str
@@ -117,15 +117,15 @@ def likelihood_ratio(
     model = estimates[name]
     if not model.converged:
         return None
-    pairs = [_Pair(other, model, rival) for other, rival in sorted(estimates.items()) if other != name]
+    pairs = [_Gains(other, model, rival) for other, rival in sorted(estimates.items()) if other != name]
     leading = [pair for pair in pairs if pair.name in ahead and pair.observed.sum() > 0]
     rng = np.random.default_rng(child_seed(entropy, "likelihood ratio", name))
     if suspects := [pair for pair in leading if pair.could_be_nested(level)]:
         # Any larger model could have been the one that leads by chance, so all of them are simulated.
-        trial = _Trial(model, [pair for pair in pairs if pair.extra > 0], restarts, rng)
+        trial = _Bootstrap(model, [pair for pair in pairs if pair.extra > 0], restarts, rng)
         if found := trial.test(suspects, level):
             return found
-    for pair in sorted(leading, key=_Pair.vuong_p)[:1]:
+    for pair in sorted(leading, key=_Gains.vuong_p)[:1]:
         if (p := pair.vuong_p() * len(pairs)) < level:
             return Ratio(pair.name, p)
     return None
@@ -145,15 +145,15 @@ def _places(fit: Estimate) -> int:
 
 
 @dataclass(eq=False)
-class _Trial:
+class _Bootstrap:
     """Data sets simulated from ``model``, to which it and the ``larger`` ones are fitted."""
 
     model: Estimate
-    larger: list[_Pair]
+    larger: list[_Gains]
     restarts: int
     rng: np.random.Generator
 
-    def test(self, suspects: Sequence[_Pair], level: float) -> Ratio | None:
+    def test(self, suspects: Sequence[_Gains], level: float) -> Ratio | None:
         observed = {pair.name: float(pair.nested_p(pair.observed)[0]) for pair in suspects}
         n, fits = self.model.rows.y.size, [self.model, *(pair.rival for pair in self.larger)]
         plain = level / (_PLACES_PER_ROW * n * len(self.larger))
@@ -188,7 +188,7 @@ class _Trial:
                 break
         return (exceeding + 1) / (done + 1)
 
-    def _searched_p(self, pair: _Pair, observed: float, level: float) -> float:
+    def _searched_p(self, pair: _Gains, observed: float, level: float) -> float:
         """The smallest exact test: the real ratio must beat every simulated one, so the first to beat it ends it."""
         count = int(1 / level)
         if count > _SIMULATIONS[1] or observed * len(self.larger) > level or not pair.searchable:
@@ -199,7 +199,7 @@ class _Trial:
                 return 1.0
         return 1 / (count + 1)
 
-    def _rugged(self, pairs: Sequence[_Pair]) -> set[str]:
+    def _rugged(self, pairs: Sequence[_Gains]) -> set[str]:
         """The rivals for which a search beats a fit from their own values, as it does for a period or a breakpoint.
 
         Their real fit had the search, and so must the simulated ones.
@@ -225,7 +225,7 @@ class _Trial:
             return np.full(y.shape, np.inf)
         return model.losses(rows, problem.complete(optimum.values[None])[0])
 
-    def _gains(self, pairs: Sequence[_Pair], count: int) -> dict[str, Floats]:
+    def _gains(self, pairs: Sequence[_Gains], count: int) -> dict[str, Floats]:
         outcomes = self.model.simulate(self.rng, count)
         own = self.model.refit_many(outcomes)[1]
         gains = {pair.name: own - pair.rival.refit_many(outcomes)[1] for pair in pairs}

@@ -99,10 +99,10 @@ class Predictive:
         return np.asarray(np.sqrt((1 + self.uncertainty.leverage) * self.uncertainty.inflation))
 
     @cached_property
-    def _shape(self) -> "_Student | _Mixture":
+    def _shape(self) -> "_Student | _MixedLaws":
         if self.law.normal_residuals:
             return _Student(self.law, {**self.at, "sigma": self.at["sigma"] * self._widening}, self.uncertainty.degrees)
-        return _Mixture(self.law, self.at, self.uncertainty)
+        return _MixedLaws(self.law, self.at, self.uncertainty)
 
 
 class _Student:
@@ -135,7 +135,7 @@ class _Student:
         return np.asarray(self._law.outcome(self._at, residuals))
 
 
-class _Mixture:
+class _MixedLaws:
     """Each row has as many components as its uncertainty needs, which is one in a large table. They lie end to end."""
 
     def __init__(self, law: Law, at: Arguments, uncertainty: Uncertainty) -> None:

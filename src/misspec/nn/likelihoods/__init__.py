@@ -2,7 +2,14 @@
 
 from misspec.nn.likelihoods._classes import IGNORED, Bernoulli, Categorical
 from misspec.nn.likelihoods._counts import NegativeBinomial, Poisson
-from misspec.nn.likelihoods._likelihood import Likelihood, Numeric, by_example, main_output, one_tensor, with_batch
+from misspec.nn.likelihoods._likelihood import (
+    Numeric,
+    OutputLikelihood,
+    by_example,
+    main_output,
+    one_tensor,
+    with_batch,
+)
 from misspec.nn.likelihoods._normal import Gaussian, Heteroscedastic, Normal
 from misspec.nn.likelihoods._objectives import OBJECTIVES, data_term, log_mean_exp, loss
 
@@ -13,10 +20,10 @@ __all__ = [
     "Categorical",
     "Gaussian",
     "Heteroscedastic",
-    "Likelihood",
     "NegativeBinomial",
     "Normal",
     "Numeric",
+    "OutputLikelihood",
     "Poisson",
     "by_example",
     "data_term",

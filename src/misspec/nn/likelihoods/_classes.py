@@ -4,13 +4,13 @@ import torch
 from torch import Tensor
 
 from misspec._errors import InputError, warn
-from misspec.nn.likelihoods._likelihood import Likelihood, by_example, reshaped, same_but_for_ones, with_batch
+from misspec.nn.likelihoods._likelihood import OutputLikelihood, by_example, reshaped, same_but_for_ones, with_batch
 from misspec.nn.weights import is_eager, precise
 
 IGNORED = -100
 
 
-class Categorical(Likelihood):
+class Categorical(OutputLikelihood):
     """Outputs are logits, or the probabilities of a last softmax. A single one is the log odds of class 1.
 
     ``class_axis`` counts the batch as 0. While it is None, the first target that tells it sets it.

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from misspec._errors import InputError
 
 
-class Likelihood(nn.Module):
+class OutputLikelihood(nn.Module):
     """Called on outputs and targets, it gives ln p(y | x, θ) as (draws, batch), summed over each example's outputs.
 
     The model tells it the function that the network's outputs came from (``ending``), and whether a linear layer
@@ -27,7 +27,7 @@ class Likelihood(nn.Module):
         raise NotImplementedError
 
 
-class Numeric(Likelihood):
+class Numeric(OutputLikelihood):
     """A law of numbers, whose mixture over draws has a mean and an interval."""
 
     def moments(self, outputs: Tensor) -> tuple[Tensor, Tensor]:

@@ -17,13 +17,13 @@ from misspec.nn.likelihoods import (
     Categorical,
     Gaussian,
     Heteroscedastic,
-    Likelihood,
     NegativeBinomial,
+    OutputLikelihood,
     Poisson,
 )
 from misspec.nn.model._module import StochasticModule
 from misspec.nn.passes import DEFAULT_ROWS
-from misspec.nn.weights import MatrixNormal, MeanField, Posterior
+from misspec.nn.weights import MatrixNormal, MeanField, WeightPosterior
 
 Selector: TypeAlias = str | type[nn.Module] | nn.Module
 
@@ -114,12 +114,12 @@ def stochastic(
     for layer in network.modules():
         if isinstance(layer, nn.Embedding | nn.EmbeddingBag):
             layer.sparse = False  # the KL reaches every row
-    posteriors: list[Posterior] = []
+    posteriors: list[WeightPosterior] = []
     for names in _blocks(network, chosen):
         means = [network.get_parameter(aliases[0]) for aliases in names]
         family = MatrixNormal if posterior == "matrix-normal" and means[0].ndim > 1 else MeanField
         posteriors.append(family(names, means, prior_std, prior_mean == "weights", init_std))
-    laws: dict[str, Callable[[], Likelihood]] = {
+    laws: dict[str, Callable[[], OutputLikelihood]] = {
         "categorical": lambda: Categorical(class_axis, int(ignore_label)),
         "bernoulli": lambda: Bernoulli(None, int(ignore_label)),
         "gaussian": lambda: Gaussian(noise_std, means[0]),

@@ -3,15 +3,15 @@
 from misspec.nn.passes._draws import repeated
 from misspec.nn.passes._network import DrawnNetwork, check_model
 from misspec.nn.passes._overrides import copied, evaluating, exclusive, overridden
-from misspec.nn.passes._plan import Plan
 from misspec.nn.passes._reference import DEFAULT_ROWS, measured_statistics
 from misspec.nn.passes._replay import Replay
+from misspec.nn.passes._shortcuts import Shortcuts
 
 __all__ = [
     "DEFAULT_ROWS",
     "DrawnNetwork",
-    "Plan",
     "Replay",
+    "Shortcuts",
     "check_model",
     "copied",
     "evaluating",

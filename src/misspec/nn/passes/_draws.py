@@ -12,9 +12,9 @@ from torch.utils._pytree import tree_map, tree_map_only
 from misspec._errors import InputError
 from misspec.nn.passes._in_place import rectifying_in_place
 from misspec.nn.passes._overrides import copied, overridden, substituted, tensors_in
-from misspec.nn.passes._plan import Parts, Plan
 from misspec.nn.passes._reference import Reference, measured_statistics, spare_statistics
 from misspec.nn.passes._replay import Replay
+from misspec.nn.passes._shortcuts import Parts, Shortcuts
 from misspec.nn.weights import (
     MeanField,
     batched_linear,
@@ -33,7 +33,7 @@ _NUMBERS_IN_CACHE, _MOST_ROWS_IN_CACHE = 1 << 20, 1 << 13
 _ROWS_BETWEEN_DRAWS = 32
 
 
-class Draws:
+class NetworkDraws:
     """``samples`` draws, to be called on inputs. What it has drawn is kept for later calls if ``examples``, the
     number of examples that it will serve, is given. That changes no example's law."""
 
@@ -56,7 +56,9 @@ class Draws:
         self._used: list[int] = []
         self._stacks = [] if examples is None else rectifying_in_place(parts)
 
-    def __call__(self, plan: Plan, args: tuple[Any, ...], kwargs: dict[str, Any], replay: Replay | None = None) -> Any:
+    def __call__(
+        self, plan: Shortcuts, args: tuple[Any, ...], kwargs: dict[str, Any], replay: Replay | None = None
+    ) -> Any:
         """``replay`` may know the shared modules' outputs for these inputs, and is told them if not."""
         if plan.checkpointed and torch.is_grad_enabled():
             raise InputError(
@@ -85,7 +87,7 @@ class Draws:
         names = self.parts.posteriors[index].names
         return {name: weight for aliases, weight in zip(names, weights, strict=True) for name in aliases}
 
-    def _as_one_batch(self, plan: Plan, draws: range, args: Any, kwargs: Any, replay: Replay | None) -> Any:
+    def _as_one_batch(self, plan: Shortcuts, draws: range, args: Any, kwargs: Any, replay: Replay | None) -> Any:
         """Between the stochastic layers, draw s of example n is row s × batch + n."""
         self._used = []
         rules = [(layer, partial(self._linear, i, layer, plan, draws)) for i, layer in self.parts.linears.items()]
@@ -95,7 +97,7 @@ class Draws:
             return outputs.unflatten(0, (len(draws), -1))
         return tree_map(lambda rows: rows.unflatten(0, (len(draws), -1)), outputs)
 
-    def _one_by_one(self, plan: Plan, args: Any, kwargs: Any, replay: Replay | None) -> Any:
+    def _one_by_one(self, plan: Shortcuts, args: Any, kwargs: Any, replay: Replay | None) -> Any:
         network = self.parts.network
         linears = {index: layer for index, layer in self.parts.linears.items() if index in plan.local}
         if plan.shared and replay is None and self.samples > 1 and not torch.compiler.is_compiling():
@@ -134,7 +136,7 @@ class Draws:
                 outputs.append(run((args, kwargs), replay))
         return tree_map(lambda *parts: torch.stack(parts) if isinstance(parts[0], Tensor) else parts[0], *outputs)
 
-    def _sharing(self, plan: Plan, replay: Replay | None) -> AbstractContextManager[None]:
+    def _sharing(self, plan: Shortcuts, replay: Replay | None) -> AbstractContextManager[None]:
         return replay.one_pass(self.parts.network, plan.shared) if replay and plan.shared else nullcontext()
 
     def _one_linear(self, index: int, layer: nn.Linear, draw: int, input: Tensor) -> Tensor:
@@ -144,7 +146,7 @@ class Draws:
         weight, *bias = self.named_weights(index, draw).values()
         return functional.linear(input, weight, bias[0] if bias else layer.bias)
 
-    def _linear(self, index: int, layer: nn.Linear, plan: Plan, draws: range, input: Tensor) -> Tensor:
+    def _linear(self, index: int, layer: nn.Linear, plan: Shortcuts, draws: range, input: Tensor) -> Tensor:
         self._once(index)
         shared, count = index in plan.first, len(draws)
         batch = len(input) if shared else len(input) // count

@@ -11,7 +11,7 @@ from typing import Any
 import torch
 from torch import nn
 
-from misspec.nn.passes._plan import Parts
+from misspec.nn.passes._shortcuts import Parts
 
 
 def rectifying_in_place(parts: Parts) -> list[tuple[nn.Module, Callable[..., Any]]]:

@@ -10,23 +10,27 @@ from torch.utils._pytree import tree_leaves
 from misspec._checks import Seed, integer
 from misspec._errors import InputError
 from misspec.nn._random import torch_generator
-from misspec.nn.likelihoods import Likelihood
-from misspec.nn.passes._draws import Draws, repeated
+from misspec.nn.likelihoods import OutputLikelihood
+from misspec.nn.passes._draws import NetworkDraws, repeated
 from misspec.nn.passes._overrides import exclusive
-from misspec.nn.passes._plan import Parts, Plan
-from misspec.nn.passes._planning import make_plan
 from misspec.nn.passes._reference import DEFAULT_ROWS, Reference, norm_layers
-from misspec.nn.weights import Posterior, member
+from misspec.nn.passes._shortcuts import Parts, Shortcuts
+from misspec.nn.passes._trial_pass import make_plan
+from misspec.nn.weights import WeightPosterior, member
 
 _MOST_PLANS = 64
 
 
 class DrawnNetwork(nn.Module):
-    posteriors: Sequence[Posterior]
+    posteriors: Sequence[WeightPosterior]
     _reference: Reference | None
 
     def __init__(
-        self, network: nn.Module, posteriors: Sequence[Posterior], likelihood: Likelihood, options: dict[str, Any]
+        self,
+        network: nn.Module,
+        posteriors: Sequence[WeightPosterior],
+        likelihood: OutputLikelihood,
+        options: dict[str, Any],
     ):
         super().__init__()
         self.network = network
@@ -39,7 +43,7 @@ class DrawnNetwork(nn.Module):
         self._reference = Reference(options.get("reference_rows", DEFAULT_ROWS)) if norm_layers(network) else None
         self._noise_on = True
         self._reads_pixels = False  # if so, `fit` and `predict` bring 8-bit inputs to [0, 1]
-        self._plans: dict[tuple[Any, ...], Plan] = {}
+        self._plans: dict[tuple[Any, ...], Shortcuts] = {}
         self._linear_paths: dict[int, str] = {}
         self._padding_rows: dict[str, int] = {}
         for index, posterior in enumerate(posteriors):
@@ -84,15 +88,15 @@ class DrawnNetwork(nn.Module):
 
     def _draws(
         self, samples: int, generator: torch.Generator | None, estimator: str, examples: int | None = None
-    ) -> Draws:
-        return Draws(self._parts(), samples, generator, estimator, examples, self._reference)
+    ) -> NetworkDraws:
+        return NetworkDraws(self._parts(), samples, generator, estimator, examples, self._reference)
 
-    def _plan(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Plan:
+    def _plan(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Shortcuts:
         """The plan for inputs like these, made once for each shape of an example and each mode of the layers, and
         for each batch size if the network looks at it. The likelihood is told what the outputs are."""
         leaves = tree_leaves((args, kwargs))
         if not all(isinstance(leaf, Tensor | int | float | str | None) for leaf in leaves):
-            return Plan()
+            return Shortcuts()
         batch = next((len(leaf) for leaf in leaves if isinstance(leaf, Tensor) and leaf.ndim), 0)
         key: tuple[Any, ...] = (
             tuple(tuple(leaf.shape[1:]) if isinstance(leaf, Tensor) else leaf for leaf in leaves),
@@ -105,7 +109,7 @@ class DrawnNetwork(nn.Module):
             plan = self._plans.get((*key, batch))
         if plan is None:
             if torch.compiler.is_compiling():
-                return Plan()
+                return Shortcuts()
             if len(self._plans) >= _MOST_PLANS:
                 self._plans.clear()
             plan = make_plan(self._parts(), args, kwargs)

@@ -12,9 +12,9 @@ from torch.overrides import TorchFunctionMode
 
 from misspec.nn.passes import _operations as operations
 from misspec.nn.passes._overrides import copied, tensors_in
-from misspec.nn.passes._plan import Parts
 from misspec.nn.passes._reference import norm_layers
 from misspec.nn.passes._replay import Replay
+from misspec.nn.passes._shortcuts import Parts
 
 # An elementwise operation on one number takes as long as this many multiply-adds of a matrix product.
 _COST_OF_A_PASS = 10
@@ -192,7 +192,7 @@ def _under_checkpoint() -> bool:
     """PyTorch has no query for this that covers both its forms. A checkpoint around the whole model is harmless."""
     for frame, _ in traceback.walk_stack(None):
         module = frame.f_globals.get("__name__")
-        if module == "misspec.nn.passes._planning":
+        if module == "misspec.nn.passes._trial_pass":
             break
         if module == "torch.utils.checkpoint":
             return True

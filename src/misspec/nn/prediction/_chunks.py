@@ -15,7 +15,7 @@ from misspec._progress import progress
 from misspec.nn._processor import flushed_subnormals, sized_threads
 from misspec.nn._random import borrowed_global_generator, integer_seed, torch_generator
 from misspec.nn.likelihoods import with_batch
-from misspec.nn.passes import DrawnNetwork, Plan, Replay, check_model, evaluating, exclusive, repeated
+from misspec.nn.passes import DrawnNetwork, Replay, Shortcuts, check_model, evaluating, exclusive, repeated
 from misspec.nn.prediction._batches import Batches, Examples
 
 _WEIGHTS_AT_ONCE = 1 << 25
@@ -37,7 +37,7 @@ def output_chunks(
     check_model(model)
     generator = np.random.default_rng(rng)
     samples = model._distinct(integer(samples, "samples"))
-    mixture = _Mixture(model, samples, generator, held, batches.size())
+    mixture = _ChunkedDraws(model, samples, generator, held, batches.size())
     rows = mixture.usual_rows if batch_size is None else integer(batch_size, "batch_size")
     done = 0
     with progress("Predicting", batches.size()) as advance, sized_threads() as suit:
@@ -58,7 +58,7 @@ def output_chunks(
                 advance(len(chunk))
 
 
-class _Mixture:
+class _ChunkedDraws:
     """Weights are drawn once for all chunks if they fit in memory, and otherwise again for each, a few at a time."""
 
     def __init__(self, model: DrawnNetwork, samples: int, rng: np.random.Generator, held: bool, examples: int | None):
@@ -73,7 +73,7 @@ class _Mixture:
             self.kept = model._draws(samples, generator, self.estimator, examples or _ROWS_AT_ONCE)
             self.usual_rows = min(max(_ROWS_AT_ONCE // samples, _FEWEST_EXAMPLES), _MOST_EXAMPLES)
 
-    def __call__(self, plan: Plan, args: tuple[Tensor, ...], kwargs: dict[str, Tensor]) -> Tensor:
+    def __call__(self, plan: Shortcuts, args: tuple[Tensor, ...], kwargs: dict[str, Tensor]) -> Tensor:
         with borrowed_global_generator(self.rng, self.device), flushed_subnormals():
             if not self.model._noise_on:
                 return with_batch(repeated(self.model.network(*args, **kwargs), self.samples))

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from misspec._checks import Floats, Seed, positive
 from misspec._errors import InputError
-from misspec.nn.likelihoods import Categorical, Likelihood, Numeric
+from misspec.nn.likelihoods import Categorical, Numeric, OutputLikelihood
 from misspec.nn.passes import DrawnNetwork, check_model
 from misspec.nn.prediction._batches import Batches
 from misspec.nn.prediction._chunks import joined, output_chunks
@@ -108,7 +108,9 @@ def predict(
     return summarised(model.likelihood, chunks, (1 - level) / 2)
 
 
-def summarised(likelihood: Likelihood, chunks: Iterable[tuple[Tensor, Any]], tail: Any) -> Classification | Regression:
+def summarised(
+    likelihood: OutputLikelihood, chunks: Iterable[tuple[Tensor, Any]], tail: Any
+) -> Classification | Regression:
     """``tail`` is the probability on each side of a regression's intervals."""
     with torch.no_grad():
         if isinstance(likelihood, Categorical):

@@ -13,7 +13,7 @@ from misspec._checks import Seed
 from misspec.nn._random import borrowed_global_generator
 from misspec.nn.likelihoods import Categorical, Heteroscedastic, log_mean_exp
 from misspec.nn.model import StochasticModule
-from misspec.nn.passes import Plan, exclusive, overridden
+from misspec.nn.passes import Shortcuts, exclusive, overridden
 from misspec.nn.presets._architectures import build
 
 ALTERNATIVES = ("plain", "temperature", "dropout", "ensemble")
@@ -109,8 +109,8 @@ class PointNetworks(StochasticModule):
     def _distinct(self, samples: int) -> int:
         return samples if self._random else len(self.members)
 
-    def _plan(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Plan:
-        return Plan(work=self._work)
+    def _plan(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Shortcuts:
+        return Shortcuts(work=self._work)
 
     def _draws(self, samples: int, *_: Any, **__: Any) -> Any:
         return lambda plan, args, kwargs: self._outputs(args[0], samples)

@@ -14,7 +14,7 @@ from misspec.nn.presets._ramps import Ramps
 from misspec.nn.presets._resnet import ResNet20
 
 
-class Rows(nn.Module):
+class AsRows(nn.Module):
     def forward(self, inputs: Tensor) -> Tensor:
         return inputs.reshape(len(inputs), -1)
 
@@ -40,7 +40,7 @@ def build(description: Mapping[str, Any], rng: Seed, *, regression: bool = False
         else:
             ramps = description.get("ramps", ())
             layers = _layers([math.prod(shape) + len(ramps), *description["hidden"], outputs])
-            network = nn.Sequential(Ramps(ramps) if ramps else Rows(), *layers)
+            network = nn.Sequential(Ramps(ramps) if ramps else AsRows(), *layers)
     generator = torch_generator(rng, cpu)
     for layer in network.modules():
         if isinstance(layer, nn.Linear | nn.Conv2d):

@@ -17,7 +17,7 @@ from torch import Tensor
 
 from misspec._checks import Floats
 from misspec._errors import InputError
-from misspec.nn.likelihoods import Likelihood, Normal
+from misspec.nn.likelihoods import Normal, OutputLikelihood
 from misspec.nn.prediction import check_level, joined
 
 # With 200 rows, a 95% interval's coverage has a deviation of 1.5 points. With fewer, the network's own is steadier.
@@ -33,7 +33,7 @@ class Conformal:
     scores: Floats
 
     @classmethod
-    def of(cls, likelihood: Likelihood, chunks: Iterable[tuple[Tensor, Tensor]]) -> Self:
+    def of(cls, likelihood: OutputLikelihood, chunks: Iterable[tuple[Tensor, Tensor]]) -> Self:
         with torch.no_grad():
             if isinstance(likelihood, Normal):
                 scores = joined((likelihood.tail(*chunk),) for chunk in chunks)[0]

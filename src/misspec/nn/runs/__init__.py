@@ -3,7 +3,8 @@
 from misspec.nn.runs._compare import check_run, compare_runs
 from misspec.nn.runs._predictions import Predictions, predict_file
 from misspec.nn.runs._recipe import Recipe
-from misspec.nn.runs._result import Run, described
+from misspec.nn.runs._run import Run
+from misspec.nn.runs._scores import described
 from misspec.nn.runs._train import check_trainable, train
 
 __all__ = [

@@ -12,7 +12,7 @@ from misspec import data as datasets
 from misspec._checks import Floats
 from misspec._errors import InputError
 from misspec._files import PathLike
-from misspec.nn.runs._result import Run
+from misspec.nn.runs._run import Run
 
 if TYPE_CHECKING:
     from misspec.data import Split

@@ -9,7 +9,7 @@ import pandas as pd
 from misspec._files import PathLike
 from misspec.data import load
 from misspec.nn.prediction import Classification, Regression
-from misspec.nn.runs._result import Run
+from misspec.nn.runs._run import Run
 
 
 @dataclass(frozen=True, eq=False)

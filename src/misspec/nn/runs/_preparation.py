@@ -25,8 +25,9 @@ from misspec.nn.presets import (
     learning_rate_factor,
     ramps_for,
 )
+from misspec.nn.runs._inputs import prepared
 from misspec.nn.runs._recipe import Recipe
-from misspec.nn.runs._result import Run, prepared
+from misspec.nn.runs._run import Run
 from misspec.nn.training import fit
 
 if TYPE_CHECKING:

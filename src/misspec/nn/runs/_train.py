@@ -18,7 +18,7 @@ from misspec.nn.presets import (
 )
 from misspec.nn.runs._preparation import SPLITS, Preparation
 from misspec.nn.runs._recipe import Recipe, identifying
-from misspec.nn.runs._result import CHECKPOINTS, Run
+from misspec.nn.runs._run import CHECKPOINTS, Run
 from misspec.nn.training import agreed, default_accelerator
 
 if TYPE_CHECKING:

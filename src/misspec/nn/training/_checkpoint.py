@@ -21,7 +21,7 @@ _KIND, _VERSION = "training checkpoint", 2
 _SECONDS_BETWEEN_WRITES = 2.0
 
 
-class Checkpoint:
+class EpochCheckpoint:
     """Each epoch draws from its own seed, so the weights, the optimiser and the history are all that resuming needs.
 
     ``settings`` must be those of the stored run. A seed of None takes the stored one. ``digests`` of the data are

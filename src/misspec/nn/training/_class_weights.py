@@ -8,13 +8,15 @@ from torch import Tensor
 
 from misspec._checks import finite_array
 from misspec._errors import InputError
-from misspec.nn.likelihoods import Bernoulli, Categorical, Likelihood, by_example, with_batch
+from misspec.nn.likelihoods import Bernoulli, Categorical, OutputLikelihood, by_example, with_batch
 
 
 class ClassWeights:
     """A weight for each class; for a yes or no to each output, also a pair of weights for each."""
 
-    def __init__(self, given: Any, likelihood: Likelihood, labels: Tensor | None, output_shape: tuple[int, ...] | None):
+    def __init__(
+        self, given: Any, likelihood: OutputLikelihood, labels: Tensor | None, output_shape: tuple[int, ...] | None
+    ):
         """``labels`` are all of the training set's, as the likelihood checked them, if they are at hand."""
         if not isinstance(likelihood, Categorical):
             raise InputError("class_weights belong to a likelihood of labels: 'categorical' or 'bernoulli'.")

@@ -20,7 +20,7 @@ from misspec.nn.likelihoods import OBJECTIVES, one_tensor
 from misspec.nn.model import KL_REDUCTIONS, StochasticModule
 from misspec.nn.passes import check_model, copied, evaluating, exclusive
 from misspec.nn.prediction import Batches, as_tensor
-from misspec.nn.training._checkpoint import Checkpoint
+from misspec.nn.training._checkpoint import EpochCheckpoint
 from misspec.nn.training._class_weights import ClassWeights
 from misspec.nn.training._processes import agreed, default_accelerator
 from misspec.nn.training._steps import Augment, DivergenceError, Trainer
@@ -135,7 +135,7 @@ def fit(
     trainer = Trainer(model, accelerator, settings, augment, weighted)
     digests = {} if checkpoint is None else _digests({"data": batches, "validation data": held_out})
     generators = batches.own_generators()
-    state = Checkpoint(
+    state = EpochCheckpoint(
         checkpoint, model, trainer.optimizer, generators, settings, digests, writes=accelerator.is_main_process
     )
     state.remember()

@@ -2,12 +2,12 @@
 
 from misspec.nn.weights._fused import batched_linear, drawn_outputs, fuses, is_eager, precise, scattered
 from misspec.nn.weights._noise import noise_for_gradient, standard_normal
-from misspec.nn.weights._posteriors import MatrixNormal, MeanField, Posterior, member, total_kl
+from misspec.nn.weights._posteriors import MatrixNormal, MeanField, WeightPosterior, member, total_kl
 
 __all__ = [
     "MatrixNormal",
     "MeanField",
-    "Posterior",
+    "WeightPosterior",
     "batched_linear",
     "drawn_outputs",
     "fuses",

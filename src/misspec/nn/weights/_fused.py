@@ -49,7 +49,7 @@ def local_outputs(
     inputs: Tensor, noise: Tensor, weight: Tensor, bias: Tensor | None, log_std: Tensor, bias_log_std: Tensor | None
 ) -> Tensor:
     """The outputs of a mean-field linear layer, for ``inputs`` (rows, in) and ``noise`` (copies, rows, out)."""
-    outputs: Tensor = _Local.apply(inputs, noise, weight, bias, log_std, bias_log_std)  # type: ignore[no-untyped-call]
+    outputs: Tensor = _LocalReparameterisation.apply(inputs, noise, weight, bias, log_std, bias_log_std)  # type: ignore[no-untyped-call]
     return outputs
 
 
@@ -112,7 +112,7 @@ class _Scattered(torch.autograd.Function):
         return _over_draws(grad), _over_draws(grad * given[2]).mul_(std), None
 
 
-class _Local(torch.autograd.Function):
+class _LocalReparameterisation(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, *given: Any) -> Tensor:
         inputs, noise, weight, bias, log_std, bias_log_std = given

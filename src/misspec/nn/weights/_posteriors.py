@@ -15,7 +15,7 @@ def member(module: nn.Module, path: str) -> object:
     return functools.reduce(getattr, path.split("."), module) if path else module
 
 
-class Posterior(nn.Module):
+class WeightPosterior(nn.Module):
     """Independent Gaussians over a few tensors, with their prior N(centre, prior_std²).
 
     ``names`` holds, for each tensor, every name under which the network knows it: tied weights have several.
@@ -84,7 +84,7 @@ class Posterior(nn.Module):
         ]
 
 
-class MeanField(Posterior):
+class MeanField(WeightPosterior):
     """One deviation for each weight."""
 
     def __init__(
@@ -121,7 +121,7 @@ class MeanField(Posterior):
                 _gradient(log_std).addcmul_(std, std, value=weight * precision).sub_(weight)
 
 
-class MatrixNormal(Posterior):
+class MatrixNormal(WeightPosterior):
     """The deviation of a weight is that of its input times that of its output. The bias is one more input."""
 
     def __init__(
@@ -152,7 +152,7 @@ class MatrixNormal(Posterior):
         return terms
 
 
-def total_kl(posteriors: Sequence[Posterior], network: nn.Module) -> Tensor:
+def total_kl(posteriors: Sequence[WeightPosterior], network: nn.Module) -> Tensor:
     """The mean-field tensors share one node of the graph."""
     fields = [posterior for posterior in posteriors if isinstance(posterior, MeanField)]
     terms = [term for other in posteriors if not isinstance(other, MeanField) for term in other.kl_by_tensor(network)]

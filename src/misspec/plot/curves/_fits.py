@@ -14,7 +14,7 @@ from misspec._errors import InputError
 from misspec.curves import Fits
 from misspec.fitting import Model, Rows
 from misspec.plot._style import GREY, label, line, new_figure
-from misspec.plot.curves._traces import Condition, conditions, confidence, curve, prediction, trace
+from misspec.plot.curves._lines import Condition, conditions, confidence, curve, prediction, trace
 
 MOST_PANELS = 12
 MOST_DOTS = 20_000

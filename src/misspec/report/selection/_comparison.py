@@ -5,7 +5,7 @@ import pandas as pd
 from misspec.plot.selection import draw_sensitivity, probabilities, quantiles, risks, standing
 from misspec.report._page import Block, Bullets, Page, Picture, Section, Stage
 from misspec.selection import listed
-from misspec.selection.verdict import Comparison, Sensitivity, Summary, describe_ranges, percent, scan
+from misspec.selection.verdict import Comparison, Sensitivity, VerdictWords, describe_ranges, percent, scan
 
 _RISK_COLUMNS = {
     "risk": "mean loss",
@@ -18,7 +18,7 @@ _MOST_COLUMNS, _MOST_REASONS = 5, 6
 
 
 def comparison_page(result: Comparison) -> Page:
-    words = Summary(result)
+    words = VerdictWords(result)
     caption = "The standing comes from a test over all models together, not from the bars."
     first, rest = words.reasons[:_MOST_REASONS], words.reasons[_MOST_REASONS:]
     blocks: list[Block] = [Picture(standing(result), caption), Bullets(first), words.table, *words.legend]
@@ -45,7 +45,7 @@ def _answer(result: Comparison) -> str:
     )
 
 
-def _forecast(result: Comparison, words: Summary) -> Section:
+def _forecast(result: Comparison, words: VerdictWords) -> Section:
     names = list(result.table["risk"].dropna().index)
     chances = result.forecast.loc[names[:_MOST_COLUMNS], names[:_MOST_COLUMNS]].map(percent)
     for name in chances.columns:

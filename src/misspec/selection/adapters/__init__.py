@@ -1,7 +1,7 @@
 """Other libraries' fitted models and posterior draws, as candidates."""
 
 from misspec.selection.adapters._chains import is_posterior_file, read_posteriors
-from misspec.selection.adapters._posterior import Draws, Posterior
+from misspec.selection.adapters._posterior import DrawMatrix, Posterior
 from misspec.selection.adapters._predictive import MIN_LOO_DRAWS, labelled, predictive, reliability_doubts, unreliable
 from misspec.selection.adapters._recognise import adapt_all, recognise, recognise_all
 from misspec.selection.adapters._sklearn import from_estimator
@@ -9,7 +9,7 @@ from misspec.selection.adapters.regressions import from_library, on_one_table
 
 __all__ = [
     "MIN_LOO_DRAWS",
-    "Draws",
+    "DrawMatrix",
     "Posterior",
     "adapt_all",
     "from_estimator",

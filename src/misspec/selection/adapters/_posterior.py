@@ -57,14 +57,14 @@ class Posterior:
     outcomes: ArrayLike | None = None
     parameters: ArrayLike | None = None
     replicated_outcomes: ArrayLike | None = None
-    _draws: "Draws" = field(init=False)
+    _draws: "DrawMatrix" = field(init=False)
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "_draws", Draws(self.log_likelihood, self.unit, "log_likelihood"))
+        object.__setattr__(self, "_draws", DrawMatrix(self.log_likelihood, self.unit, "log_likelihood"))
         count = self._draws.n_observations
         if (
             self.replicated is not None
-            and (other := Draws(self.replicated, self.unit, "replicated").n_observations) != count
+            and (other := DrawMatrix(self.replicated, self.unit, "replicated").n_observations) != count
         ):
             raise InputError(f"log_likelihood has {count} observations, but replicated has {other}.")
         if self.log_jacobian is not None and finite_array(self.log_jacobian, "log_jacobian").shape not in (
@@ -108,7 +108,7 @@ class Posterior:
         return cls(**cmdstan_fields(paths, variable, replicated) | options)
 
 
-class Draws:
+class DrawMatrix:
     """Any layout of draws, seen as (draws, observations) without a copy."""
 
     def __init__(self, values: Any, unit: Unit, what: str) -> None:

@@ -10,7 +10,7 @@ from misspec._checks import Floats, finite_array
 from misspec._errors import InputError
 from misspec._progress import progress
 from misspec.selection._candidate import Losses
-from misspec.selection.adapters._posterior import Draws, Posterior
+from misspec.selection.adapters._posterior import DrawMatrix, Posterior
 
 # Above this posterior variance of an observation's log likelihood, WAIC is unreliable (Vehtari et al. 2017).
 WAIC_VARIANCE_LIMIT = 0.4
@@ -19,7 +19,7 @@ _SIMULATED_LOSSES = 2**16
 
 
 @dataclass(frozen=True, eq=False)
-class Predictive:
+class PredictiveDensities:
     """One value an observation, in nats, with any log-Jacobian added. ``loo`` and ``pareto_k`` come on request."""
 
     log_density: Floats
@@ -32,7 +32,7 @@ class Predictive:
         return self.log_density - self.variance
 
 
-def predictive(name: str, posterior: Posterior, *, loo: bool = False) -> Predictive:
+def predictive(name: str, posterior: Posterior, *, loo: bool = False) -> PredictiveDensities:
     draws = posterior._draws
     efficiency = _relative_efficiency(posterior) if loo else 1.0
     densities, variances, smoothed = [], [], []
@@ -48,7 +48,7 @@ def predictive(name: str, posterior: Posterior, *, loo: bool = False) -> Predict
             advance(len(block))
     jacobian = _log_jacobian(posterior)
     elpd, shape = np.array(smoothed).T if loo else (None, None)
-    return Predictive(
+    return PredictiveDensities(
         np.concatenate(densities) + jacobian,
         np.concatenate(variances),
         None if elpd is None else elpd + jacobian,
@@ -69,14 +69,14 @@ def posterior_losses(name: str, posterior: Posterior) -> tuple[Losses, dict[str,
     scores = predictive(name, posterior)
     if posterior.replicated is None:
         return Losses(labelled(-scores.waic, posterior)), unreliable(name, scores, posterior)
-    replicated = Draws(posterior.replicated, posterior.unit, "replicated")
+    replicated = DrawMatrix(posterior.replicated, posterior.unit, "replicated")
     count = min(replicated.n_draws, -(-_SIMULATED_LOSSES // replicated.n_observations))
     chosen = np.linspace(0, replicated.n_draws - 1, count).round().astype(int)
     blocks = _checked_blocks(name, replicated, "replicated log likelihood", allow_some_zeros=False)
     simulated = np.concatenate([block[:, chosen] for block in blocks])
 
     if posterior.replicated_log_jacobian is not None:
-        jacobian = Draws(posterior.replicated_log_jacobian, posterior.unit, "replicated_log_jacobian")
+        jacobian = DrawMatrix(posterior.replicated_log_jacobian, posterior.unit, "replicated_log_jacobian")
         if jacobian.values.shape != replicated.values.shape:
             raise InputError(f"Model {name!r}: replicated_log_jacobian must have the shape of replicated.")
         blocks = _checked_blocks(name, jacobian, "replicated log-Jacobian", allow_some_zeros=False)
@@ -91,7 +91,7 @@ def posterior_losses(name: str, posterior: Posterior) -> tuple[Losses, dict[str,
     return Losses(labelled(-scores.waic, posterior), -simulated.ravel()), unreliable(name, scores, posterior)
 
 
-def unreliable(name: str, scores: Predictive, posterior: Posterior) -> dict[str, str]:
+def unreliable(name: str, scores: PredictiveDensities, posterior: Posterior) -> dict[str, str]:
     """For each of WAIC and LOO whose diagnostic fails, where it does."""
     k_limit = min(1 - 1 / np.log10(max(posterior._draws.n_draws, MIN_LOO_DRAWS)), 0.7)
     checks = {"elpd_waic": (scores.variance, WAIC_VARIANCE_LIMIT), "elpd_loo": (scores.pareto_k, k_limit)}
@@ -125,7 +125,7 @@ def _log_jacobian(posterior: Posterior) -> Floats:
     return finite_array(given, "log_jacobian")
 
 
-def _checked_blocks(name: str, draws: Draws, what: str, *, allow_some_zeros: bool) -> Iterator[Floats]:
+def _checked_blocks(name: str, draws: DrawMatrix, what: str, *, allow_some_zeros: bool) -> Iterator[Floats]:
     start = 0
     for block in draws.blocks():
         if not np.isfinite(block).all():

@@ -13,15 +13,15 @@ import numpy as np
 from misspec._errors import InputError
 from misspec._files import PathLike
 from misspec._store import read_record, write_record
-from misspec.selection.calibration._experiment import Outcome, Plan
+from misspec.selection.calibration._experiment import ExperimentPlan, ExperimentResult
 
 _VERSION = 1
 _PLAN, _OUTCOME = "calibration", "calibration experiment"
 _ARRAYS = ("truth", "probability", "verdict")
 
 
-class Checkpoint:
-    def __init__(self, folder: PathLike, plan: Plan, fingerprint: str, *, seeded: bool) -> None:
+class ExperimentFolder:
+    def __init__(self, folder: PathLike, plan: ExperimentPlan, fingerprint: str, *, seeded: bool) -> None:
         """Start the folder, or check that it holds the same run. A run with no seed takes over the stored one."""
         self._folder = Path(folder)
         path = self._folder / "calibration.json"
@@ -42,16 +42,16 @@ class Checkpoint:
         # In the oldest folders the experiments carry no origin, and the plan beside them has to vouch for them.
         self._vouches = not stored.get("origins")
 
-    def load(self, distribution: str, index: int) -> Outcome | None:
+    def load(self, distribution: str, index: int) -> ExperimentResult | None:
         path = self._path(distribution, index)
         if not path.exists():
             return None
         stored, origin = read_record(path, kind=_OUTCOME, version=_VERSION), self._origin(distribution, index)
         if stored.get("origin", origin if self._vouches else None) != origin:
             return None
-        return Outcome(distribution, index, *(np.array(stored[key], np.float64) for key in _ARRAYS))
+        return ExperimentResult(distribution, index, *(np.array(stored[key], np.float64) for key in _ARRAYS))
 
-    def save(self, outcome: Outcome) -> None:
+    def save(self, outcome: ExperimentResult) -> None:
         fields = asdict(outcome) | {"origin": self._origin(outcome.distribution, outcome.index)}
         write_record(self._path(outcome.distribution, outcome.index), fields, kind=_OUTCOME, version=_VERSION)
 

@@ -32,7 +32,7 @@ class Batched(Protocol):
 
 
 @dataclass(frozen=True)
-class Plan:
+class ExperimentPlan:
     c: tuple[float, ...]
     threshold: float
     process: str
@@ -51,7 +51,7 @@ class Failure:
 
 
 @dataclass(frozen=True, eq=False)
-class Outcome:
+class ExperimentResult:
     """For each pair (A, B) of candidates, in the order given.
 
     ``truth`` is 1 where A is better on the reference, 0 where B is, and ½ for a tie. ``probability`` is P(R_A < R_B)
@@ -72,8 +72,8 @@ def batches(experiment: Experiment, indexes: Iterable[int]) -> Iterator[list[int
 
 
 def run_experiments(
-    plan: Plan, experiments: Mapping[str, Experiment], task: tuple[str, list[int]]
-) -> list[Outcome | Failure]:
+    plan: ExperimentPlan, experiments: Mapping[str, Experiment], task: tuple[str, list[int]]
+) -> list[ExperimentResult | Failure]:
     distribution, indexes = task
     experiment, size = experiments[distribution], _batch_size(experiments[distribution])
     # A batch is always made whole, so that its rounding cannot depend on which experiments were finished or asked for.
@@ -84,11 +84,11 @@ def run_experiments(
         # If the batch fails, its experiments run alone, so that only the one at fault is lost.
         with suppress(Exception):
             made = dict(zip(seeds, experiment.many(list(map(np.random.default_rng, seeds.values()))), strict=True))
-    outcomes: list[Outcome | Failure] = []
+    outcomes: list[ExperimentResult | Failure] = []
     for index in indexes:
         try:
             replication = made[index] if made else experiment(np.random.default_rng(seeds[index]))
-            outcomes.append(Outcome(distribution, index, *_judge(replication, plan, seeds[index])))
+            outcomes.append(ExperimentResult(distribution, index, *_judge(replication, plan, seeds[index])))
         except Exception as error:  # Whatever the user's code raises is reported, and the other experiments go on.
             outcomes.append(Failure(distribution, index, seeds[index], f"{type(error).__name__}: {error}"))
     return outcomes
@@ -98,7 +98,7 @@ def _batch_size(experiment: Experiment) -> int:
     return experiment.batch_size if isinstance(experiment, Batched) else 1
 
 
-def _judge(replication: Replication, plan: Plan, seed: int) -> tuple[Floats, Floats, Floats]:
+def _judge(replication: Replication, plan: ExperimentPlan, seed: int) -> tuple[Floats, Floats, Floats]:
     if not isinstance(replication, Replication):
         raise InputError(f"An experiment must return a misspec.Replication, not a {type(replication).__name__}.")
     scored = score(replication.candidates, replication.data, replication.groups, plan.process, seed)
@@ -114,7 +114,7 @@ def _judge(replication: Replication, plan: Plan, seed: int) -> tuple[Floats, Flo
     return (1 + np.sign(true_risks[second] - true_risks[first])) / 2, probability, verdict
 
 
-def _wins_at_each_c(names: Sequence[str], grids: Sequence[Grid], plan: Plan, seed: int) -> Iterator[Floats]:
+def _wins_at_each_c(names: Sequence[str], grids: Sequence[Grid], plan: ExperimentPlan, seed: int) -> Iterator[Floats]:
     step = max(_MOST_RISKS // (len(names) * plan.n_paths), 1)
     for start in range(0, len(plan.c), step):
         risks = draw_risks(names, grids, plan.c[start : start + step], plan.n_paths, seed)

@@ -9,7 +9,7 @@ from scipy.special import betaincinv
 
 from misspec._checks import Floats
 from misspec._errors import InputError
-from misspec.selection.calibration._experiment import Outcome, Plan
+from misspec.selection.calibration._experiment import ExperimentPlan, ExperimentResult
 
 LEVEL = 0.05
 
@@ -20,7 +20,7 @@ class Tally:
     def __init__(self, n_experiments: int) -> None:
         self.finished = np.zeros(n_experiments, bool)
 
-    def add(self, outcome: Outcome) -> None:
+    def add(self, outcome: ExperimentResult) -> None:
         shape = (len(self.finished), *outcome.probability.shape)
         if not self.finished.any():
             self.truth = np.empty((len(self.finished), len(outcome.truth)))
@@ -35,7 +35,7 @@ class Tally:
         self.probability[index], self.verdict[index] = outcome.probability, outcome.verdict
 
 
-def tables(tallies: Mapping[str, Tally], plan: Plan) -> tuple[pd.DataFrame, pd.DataFrame]:
+def tables(tallies: Mapping[str, Tally], plan: ExperimentPlan) -> tuple[pd.DataFrame, pd.DataFrame]:
     """`Calibration.table` and `Calibration.curves`."""
     rows, curves = {}, {}
     for name, tally in tallies.items():

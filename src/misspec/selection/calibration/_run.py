@@ -12,8 +12,15 @@ from misspec._files import PathLike
 from misspec._jobs import run_jobs
 from misspec.emd import PROCESSES, checked_paths
 from misspec.selection._inputs import draw_entropy
-from misspec.selection.calibration._checkpoint import Checkpoint
-from misspec.selection.calibration._experiment import Experiment, Failure, Outcome, Plan, batches, run_experiments
+from misspec.selection.calibration._checkpoint import ExperimentFolder
+from misspec.selection.calibration._experiment import (
+    Experiment,
+    ExperimentPlan,
+    ExperimentResult,
+    Failure,
+    batches,
+    run_experiments,
+)
 from misspec.selection.calibration._reliability import Tally, tables
 from misspec.selection.calibration._result import MAX_EXPERIMENTS, Calibration, choose, doubts_about
 from misspec.selection.verdict import checked_c_values, checked_threshold
@@ -65,10 +72,10 @@ def calibrate(
     values = checked_c_values(c)
     n_experiments = integer(n_experiments, "n_experiments", maximum=MAX_EXPERIMENTS)
     one_of(process, "process", PROCESSES)
-    plan = Plan(values, checked_threshold(threshold), process, checked_paths(n_paths), draw_entropy(rng))
+    plan = ExperimentPlan(values, checked_threshold(threshold), process, checked_paths(n_paths), draw_entropy(rng))
 
     tallies = {name: Tally(n_experiments) for name in experiments}
-    folder = None if checkpoint is None else Checkpoint(checkpoint, plan, fingerprint, seeded=rng is not None)
+    folder = None if checkpoint is None else ExperimentFolder(checkpoint, plan, fingerprint, seeded=rng is not None)
     if folder:
         plan = folder.plan
         for name, tally in tallies.items():
@@ -90,7 +97,7 @@ def calibrate(
         work, tasks, n_jobs=n_jobs, description="Experiments", total=total, ordered=False, resume=resume, steps=len
     )
     for outcome in chain.from_iterable(outcomes):
-        if isinstance(outcome, Outcome):
+        if isinstance(outcome, ExperimentResult):
             tallies[outcome.distribution].add(outcome)
             if folder:
                 folder.save(outcome)

@@ -14,7 +14,7 @@ from misspec._errors import InputError
 from misspec._progress import progress
 from misspec.selection._candidate import Candidate
 from misspec.selection._outcomes import Outcomes, input_table
-from misspec.selection.adapters import Draws, Posterior
+from misspec.selection.adapters import DrawMatrix, Posterior
 
 FEWEST_DRAWS = 40
 _MOST_VALUES = 4 * 10**7
@@ -164,7 +164,7 @@ def posterior_outcomes(posterior: Posterior, data: Any) -> Outcomes:
     y = finite_array(posterior.outcomes, "outcomes", item="observation").ravel()
     likelihood, replicated = (
         posterior._draws,
-        Draws(posterior.replicated_outcomes, posterior.unit, "replicated_outcomes"),
+        DrawMatrix(posterior.replicated_outcomes, posterior.unit, "replicated_outcomes"),
     )
     if replicated.values.shape != likelihood.values.shape or y.size != likelihood.n_observations:
         raise InputError(

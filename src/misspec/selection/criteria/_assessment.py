@@ -13,7 +13,7 @@ from misspec.selection._candidate import Candidate, Fittable, Losses
 from misspec.selection._inputs import child_seed, observed_losses
 from misspec.selection.adapters import MIN_LOO_DRAWS, Posterior, labelled, predictive, unreliable
 from misspec.selection.criteria._complexity import complexity
-from misspec.selection.criteria._evidence import Likelihood, laplace, nested, prior_doubts
+from misspec.selection.criteria._evidence import LikelihoodWithPriors, laplace, nested, prior_doubts
 
 _OF_FITS = ("aic", "bic", "log_evidence", "mdl")
 _OF_DRAWS = ("elpd_waic", "elpd_loo")
@@ -21,7 +21,7 @@ _MOST_DRAWS, _FEWEST_DRAWS, _MOST_VALUES = 1000, 100, 2**25
 
 
 @dataclass(frozen=True)
-class Plan:
+class Request:
     wanted: Collection[str]
     evidence: str
     mdl_samples: int
@@ -55,7 +55,7 @@ def assess(
     name: str,
     model: Candidate | Losses | Posterior | None,
     data: Any,
-    plan: Plan,
+    plan: Request,
     *,
     held_out: Any,
     n_parameters: int | None,
@@ -106,7 +106,7 @@ def _negated(losses: Any, what: str) -> Any:
     return -values
 
 
-def _assess_fit(result: Assessment, model: Fittable, data: Any, plan: Plan, given_priors: Mapping[str, Any]) -> None:
+def _assess_fit(result: Assessment, model: Fittable, data: Any, plan: Request, given_priors: Mapping[str, Any]) -> None:
     name = result.name
 
     def stream(purpose: str) -> np.random.Generator:
@@ -140,7 +140,7 @@ def _assess_fit(result: Assessment, model: Fittable, data: Any, plan: Plan, give
     if lacking := [key for key in model.parameters if key not in priors]:
         result.lack(["log_evidence", "mdl", *_OF_DRAWS], f"a prior for {', '.join(lacking)}")
         return
-    likelihood = Likelihood(name, model, data, priors)
+    likelihood = LikelihoodWithPriors(name, model, data, priors)
     if {"log_evidence", "mdl", *_OF_DRAWS} & set(plan.wanted):
         result.doubts += prior_doubts(likelihood)
     if "mdl" in plan.wanted:
@@ -159,14 +159,14 @@ def _assess_fit(result: Assessment, model: Fittable, data: Any, plan: Plan, give
             _assess_draws(result, Posterior(_log_likelihoods(likelihood, evidence.draws, len(terms))), plan)
 
 
-def _log_likelihoods(likelihood: Likelihood, draws: Floats, n_observations: int) -> Floats:
+def _log_likelihoods(likelihood: LikelihoodWithPriors, draws: Floats, n_observations: int) -> Floats:
     table = np.empty((len(draws), n_observations))
     for i, values in enumerate(draws):
         table[i] = table[i - 1] if i and np.array_equal(values, draws[i - 1]) else likelihood.pointwise(values)
     return table
 
 
-def _assess_draws(result: Assessment, posterior: Posterior, plan: Plan) -> None:
+def _assess_draws(result: Assessment, posterior: Posterior, plan: Request) -> None:
     loo = "elpd_loo" in plan.wanted
     if posterior._draws.n_draws < MIN_LOO_DRAWS:
         result.lack(["elpd_loo"], f"at least {MIN_LOO_DRAWS} draws")

@@ -8,7 +8,7 @@ from scipy.stats import qmc
 
 from misspec._checks import Floats
 from misspec._progress import progress
-from misspec.selection.criteria._evidence import Likelihood
+from misspec.selection.criteria._evidence import LikelihoodWithPriors
 
 # The share of an unbounded prior that lies beyond the parameter's range, on each side.
 TAIL = 0.005
@@ -22,7 +22,7 @@ class Complexity:
     doubts: list[str]
 
 
-def complexity(likelihood: Likelihood, n_samples: int, rng: np.random.Generator) -> Complexity:
+def complexity(likelihood: LikelihoodWithPriors, n_samples: int, rng: np.random.Generator) -> Complexity:
     """COMP = ln ∫ max_θ p(D | θ) dD, with θ confined to the range of its prior.
 
     Rissanen's (1996) expansion is V = ∫ √det(I(θ) / 2π) dθ, with I the Fisher information of the whole data set.
@@ -73,7 +73,7 @@ def complexity(likelihood: Likelihood, n_samples: int, rng: np.random.Generator)
 
 
 def _log_volume(
-    likelihood: Likelihood, centre: Floats, above: Floats, below: Floats, rng: np.random.Generator
+    likelihood: LikelihoodWithPriors, centre: Floats, above: Floats, below: Floats, rng: np.random.Generator
 ) -> float:
     """½ ln det of the summed outer products of the scores on simulated data, in units of the steps taken."""
     model = likelihood.at(centre)

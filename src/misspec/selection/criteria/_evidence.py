@@ -31,7 +31,7 @@ class Evidence:
     doubts: list[str]
 
 
-class Likelihood:
+class LikelihoodWithPriors:
     """A model's likelihood of fixed data, as a function of its parameters, with their priors."""
 
     def __init__(self, name: str, model: Fittable, data: Any, priors: Mapping[str, Any]) -> None:
@@ -76,7 +76,7 @@ class Likelihood:
         return (getattr(prior, "ppf", None) or prior.icdf)(levels)
 
 
-def prior_doubts(likelihood: Likelihood) -> list[str]:
+def prior_doubts(likelihood: LikelihoodWithPriors) -> list[str]:
     return [
         f"Model {likelihood.name!r}: the fitted {key} = {value:.6g} lies outside its prior, or far in its tail, so "
         "the evidence and MDL judge the prior more than the model."
@@ -85,7 +85,7 @@ def prior_doubts(likelihood: Likelihood) -> list[str]:
     ]
 
 
-def laplace(likelihood: Likelihood, n_draws: int, rng: np.random.Generator) -> Evidence:
+def laplace(likelihood: LikelihoodWithPriors, n_draws: int, rng: np.random.Generator) -> Evidence:
     """Expand about the posterior's mode, and check the result by importance sampling.
 
     The expansion is made where the priors are standard normal. Bounds then lie at infinity, and the result is exact
@@ -124,7 +124,7 @@ def laplace(likelihood: Likelihood, n_draws: int, rng: np.random.Generator) -> E
     return Evidence(log_evidence, np.nan, _resample(likelihood.from_normal(points), weights, n_draws, rng), [])
 
 
-def nested(likelihood: Likelihood, n_draws: int, rng: np.random.Generator) -> Evidence:
+def nested(likelihood: LikelihoodWithPriors, n_draws: int, rng: np.random.Generator) -> Evidence:
     require("bayes", "dynesty")
     import dynesty
 

@@ -14,7 +14,7 @@ from misspec._progress import progress
 from misspec.selection._candidate import Losses
 from misspec.selection._inputs import by_name, draw_entropy, labels_of, pair_by_label
 from misspec.selection.adapters import Posterior, read_posteriors, recognise_all, reliability_doubts
-from misspec.selection.criteria._assessment import Assessment, Plan, assess
+from misspec.selection.criteria._assessment import Assessment, Request, assess
 from misspec.selection.criteria._result import CRITERIA, DETAILS, Criteria
 
 __all__ = ["Criteria", "criteria"]
@@ -66,7 +66,7 @@ def criteria(
         The number of parameter values over which MDL's complexity is integrated.
     """
     wanted = list(CRITERIA) if include is None else [include] if isinstance(include, str) else list(include)
-    plan = Plan(
+    plan = Request(
         [one_of(key, "Each name in include", CRITERIA) for key in wanted],
         one_of(evidence, "evidence", ("laplace", "nested")),
         integer(mdl_samples, "mdl_samples", minimum=8, maximum=100_000),

@@ -3,7 +3,7 @@
 from misspec.selection.verdict._compare import compare
 from misspec.selection.verdict._confidence import lags
 from misspec.selection.verdict._forecast import pooled, strength
-from misspec.selection.verdict._printing import TITLES, Summary
+from misspec.selection.verdict._printing import TITLES, VerdictWords
 from misspec.selection.verdict._reasons import percent, rounded
 from misspec.selection.verdict._result import Comparison
 from misspec.selection.verdict._rule import checked_c_values, checked_threshold, draw_risks, paired_tests
@@ -18,7 +18,7 @@ __all__ = [
     "Fitted",
     "Ratio",
     "Sensitivity",
-    "Summary",
+    "VerdictWords",
     "checked_c_values",
     "checked_threshold",
     "compare",

@@ -14,7 +14,7 @@ from misspec.selection._inputs import all_failures, by_name, draw_entropy
 from misspec.selection.adapters import on_one_table
 from misspec.selection.verdict._doubts import doubts_about, seen_rows
 from misspec.selection.verdict._forecast import by_replication, forecast
-from misspec.selection.verdict._reasons import Case, explain
+from misspec.selection.verdict._reasons import Grounds, explain
 from misspec.selection.verdict._result import Comparison
 from misspec.selection.verdict._rule import (
     checked_threshold,
@@ -24,7 +24,7 @@ from misspec.selection.verdict._rule import (
     root_mean_square,
 )
 from misspec.selection.verdict._scoring import score
-from misspec.selection.verdict._sensitivity import Evidence
+from misspec.selection.verdict._sensitivity import KeptInput
 from misspec.selection.verdict._standing import Fitted, standings
 
 _MAX_DRAWS = 10**8
@@ -107,7 +107,7 @@ def compare(
     probability, error = (over_all_models(matrix, scored.simulated, len(names)) for matrix in wins)
     tests = paired_tests(scored)
     found = standings(scored, tests, probability, threshold, fitted, entropy)
-    case = Case(scored, tests, found, forecast(scored, tests), probability, threshold, fitted.aic)
+    case = Grounds(scored, tests, found, forecast(scored, tests), probability, threshold, fitted.aic)
 
     ranked = [names[model] for model in tests.order]
     index = pd.Index([*ranked, *sorted(failures)], name="model")
@@ -151,13 +151,13 @@ def compare(
         simplest=None if counts.isna().any() else counts.idxmin(),
         forecast=matrix(case.forecast),
         replications=by_replication(scored, tests),
-        _evidence=Evidence(names, grids, unjudged, tests, threshold, c, probability, entropy),
+        _evidence=KeptInput(names, grids, unjudged, tests, threshold, c, probability, entropy),
         _n_experiments=fitted.n_experiments,
         _notes=(*fitted.notes, *how, *unsure),
     )
 
 
-def _table(case: Case, risks: list[Floats], index: pd.Index) -> pd.DataFrame:
+def _table(case: Grounds, risks: list[Floats], index: pd.Index) -> pd.DataFrame:
     scored, best = case.scored, case.tests.order[0]
     rows: dict[str, dict[str, Any]] = {name: {"standing": "not judged"} for name in index}
     for model, (name, risk, count) in enumerate(

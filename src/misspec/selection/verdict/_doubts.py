@@ -7,7 +7,7 @@ import numpy as np
 from misspec._checks import Floats
 from misspec.emd import saturates
 from misspec.selection._words import listed
-from misspec.selection.verdict._reasons import Case
+from misspec.selection.verdict._reasons import Grounds
 from misspec.selection.verdict._rule import root_mean_square
 from misspec.selection.verdict._scoring import Scored
 from misspec.selection.verdict._signflip import sign_flip_p
@@ -19,7 +19,7 @@ _MANY_KEPT = 10
 _LEAST_SPREAD, _MOST_SPREAD = 0.01, 30.0
 
 
-def doubts_about(case: Case, error: Floats, c: float) -> Iterator[str]:
+def doubts_about(case: Grounds, error: Floats, c: float) -> Iterator[str]:
     """``error`` is the Monte Carlo error of the criterion's figures."""
     scored = case.scored
     yield from scored.doubts
@@ -66,7 +66,7 @@ def seen_rows(scored: Scored) -> tuple[list[str], list[str]]:
     return [], []
 
 
-def _about_rejections(case: Case, error: Floats, c: float) -> Iterator[str]:
+def _about_rejections(case: Grounds, error: Floats, c: float) -> Iterator[str]:
     scored, tests, threshold = case.scored, case.tests, case.threshold
     kinds, names = np.array([standing.kind for standing in case.standings]), list(map(repr, scored.names))
     surely, maybe = (tests.rejected(case.probability + side * error, threshold) for side in (-2, 2))

@@ -22,7 +22,7 @@ _MOST_REPLICATIONS = 12
 
 
 @dataclass(frozen=True, eq=False)
-class Summary:
+class VerdictWords:
     """The sentences and tables of a `Comparison`."""
 
     result: Any

@@ -15,7 +15,7 @@ _CLEAR_AIC = 10
 
 
 @dataclass(frozen=True, eq=False)
-class Case:
+class Grounds:
     """What the reasons draw on."""
 
     scored: Scored
@@ -27,7 +27,7 @@ class Case:
     aic: Mapping[str, float]
 
 
-def explain(case: Case, model: int) -> str:
+def explain(case: Grounds, model: int) -> str:
     standing, names = case.standings[model], case.scored.names
     if standing.kind == "best":
         return _best(case, model)
@@ -48,7 +48,7 @@ def explain(case: Case, model: int) -> str:
     return f"{lag}, which is more than chance ({_p(standing.p_value)}). {again}"
 
 
-def _best(case: Case, model: int) -> str:
+def _best(case: Grounds, model: int) -> str:
     names, order = case.scored.names, case.tests.order
     if len(names) == 1:
         return "the only model that could be judged."
@@ -57,7 +57,7 @@ def _best(case: Case, model: int) -> str:
     return "predicts these data best: it has the lowest mean loss."
 
 
-def _why_undecided(case: Case, model: int) -> str:
+def _why_undecided(case: Grounds, model: int) -> str:
     scored = case.scored
     leads = scored.differences(model, case.standings[model].rival)
     unit = "rows" if scored.groups is None else "groups"
@@ -69,7 +69,7 @@ def _why_undecided(case: Case, model: int) -> str:
     return "which could be chance"
 
 
-def _despite_aic(case: Case, name: str, rival: str) -> str:
+def _despite_aic(case: Grounds, name: str, rival: str) -> str:
     """A reader who has an AIC table will ask why its clear answer is not the verdict's."""
     gap = case.aic.get(name, np.nan) - case.aic.get(rival, np.nan)
     if not gap > _CLEAR_AIC:

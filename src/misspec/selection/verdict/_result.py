@@ -9,8 +9,8 @@ import pandas as pd
 from misspec._checks import Floats
 from misspec._errors import warn
 from misspec.selection.verdict._forecast import Replications
-from misspec.selection.verdict._printing import Summary
-from misspec.selection.verdict._sensitivity import Evidence, Sensitivity, scan
+from misspec.selection.verdict._printing import VerdictWords
+from misspec.selection.verdict._sensitivity import KeptInput, Sensitivity, scan
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -66,7 +66,7 @@ class Comparison:
     simplest: str | None
     forecast: pd.DataFrame
     replications: Replications | None
-    _evidence: Evidence = field(kw_only=True)
+    _evidence: KeptInput = field(kw_only=True)
     _notes: tuple[str, ...] = field(kw_only=True)
     _n_experiments: int = field(kw_only=True)
 
@@ -93,6 +93,6 @@ class Comparison:
         }
 
     def __str__(self) -> str:
-        return str(Summary(self))
+        return str(VerdictWords(self))
 
     __repr__ = __str__

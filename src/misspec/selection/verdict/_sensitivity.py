@@ -21,7 +21,7 @@ _LEAST_DIP = 0.01
 
 
 @dataclass(frozen=True, eq=False)
-class Evidence:
+class KeptInput:
     """What a comparison keeps of its input, so that it can be redone at another c without the data.
 
     The ``unconverged`` models lag only where their fits failed, so no c rejects them.
@@ -74,7 +74,7 @@ class Sensitivity:
         )
 
 
-def scan(evidence: Evidence, order: Sequence[str], values: Iterable[float] | None) -> Sensitivity:
+def scan(evidence: KeptInput, order: Sequence[str], values: Iterable[float] | None) -> Sensitivity:
     tried = sorted({evidence.c, *checked_c_values(_SCAN if values is None else values)})
     names, tests, threshold = evidence.names, evidence.tests, evidence.threshold
     significant, grids = tests.significant(threshold), list(evidence.grids.values())

@@ -30,8 +30,8 @@ from misspec.study.results import (
     write_manifest,
     write_measurement,
 )
-from misspec.study.running._measures import Examiner, Options, open_run
-from misspec.study.running._study_file import Setting, Source, names, read_plan
+from misspec.study.running._measures import EvaluationOptions, Examiner, open_run
+from misspec.study.running._study_file import DataSource, Setting, names, read_plan
 from misspec.study.running._threads import alone_on
 
 
@@ -74,7 +74,7 @@ def run(
     labels = names(settings, {source: data.name for source, data in found.items()})
     for setting, (network, regularisation) in zip(settings, labels, strict=True):
         own = [
-            _Trial.of(setting, found[setting.source], objective, seed, root, edition)
+            _GridRun.of(setting, found[setting.source], objective, seed, root, edition)
             for seed in range(first_seed, first_seed + header.seeds)
             for objective in setting.objectives
         ]
@@ -112,7 +112,7 @@ class _Data:
     warnings: tuple[str, ...]
 
     @classmethod
-    def of(cls, source: Source, settings: list[Setting]) -> "_Data":
+    def of(cls, source: DataSource, settings: list[Setting]) -> "_Data":
         dataset = datasets.load(**source.model_dump(exclude={"name"}, exclude_none=True))
         own = [setting for setting in settings if setting.source == source]
         for setting in own:
@@ -129,17 +129,17 @@ class _Data:
 
 
 @dataclass(frozen=True)
-class _Trial:
+class _GridRun:
     """One network. ``records`` maps the file name of each measurement to the path of its other data, if it has any."""
 
     folder: Path
     data: dict[str, Any]
     recipe: nn.Recipe
-    options: Options
+    options: EvaluationOptions
     records: dict[str, str | None]
 
     @classmethod
-    def of(cls, setting: Setting, data: _Data, objective: str, seed: int, root: Path, edition: int) -> "_Trial":
+    def of(cls, setting: Setting, data: _Data, objective: str, seed: int, root: Path, edition: int) -> "_GridRun":
         options = setting.options
         wanted: list[tuple[str, object, str | None]] = [("basics", None, None)]
         if options.attack:
@@ -168,7 +168,7 @@ class _Trial:
         return [name for name in self.records if not is_current(self.folder / name)]
 
 
-def _share_features(trials: list[_Trial], threads: int, n_jobs: int | None) -> None:
+def _share_features(trials: list[_GridRun], threads: int, n_jobs: int | None) -> None:
     needed = {(digest(t.data), t.recipe.backbone): t for t in trials if t.recipe.architecture == "dinov2"}
     for trial in needed.values():
         from misspec.study.running._features import compute_features
@@ -177,7 +177,7 @@ def _share_features(trials: list[_Trial], threads: int, n_jobs: int | None) -> N
             compute_features(trial.data, trial.recipe.backbone, threads, n_jobs)
 
 
-def _complete(threads: int, trial: _Trial) -> str | None:
+def _complete(threads: int, trial: _GridRun) -> str | None:
     """Finish one trial, or say why its training failed."""
     with alone_on(threads), _quietly():
         dataset = datasets.load(**trial.data)
@@ -197,7 +197,7 @@ def _complete(threads: int, trial: _Trial) -> str | None:
     return None
 
 
-def _prediction_time(network: nn.Run, dataset: Dataset, trial: _Trial, clock: Callable[[], float]) -> float:
+def _prediction_time(network: nn.Run, dataset: Dataset, trial: _GridRun, clock: Callable[[], float]) -> float:
     """For the whole test split. A first few rows leave out what is done only once."""
     samples = trial.options.samples or trial.recipe.test_samples
     inputs = network._prepared(dataset.test.inputs)
@@ -207,7 +207,7 @@ def _prediction_time(network: nn.Run, dataset: Dataset, trial: _Trial, clock: Ca
     return clock() - started
 
 
-def _measure(trial: _Trial, dataset: Dataset) -> None:
+def _measure(trial: _GridRun, dataset: Dataset) -> None:
     network = open_run(trial.folder)
     examiner = Examiner(network, dataset.test, trial.options, trial.recipe.seed)
     for name in trial.missing():

@@ -29,7 +29,7 @@ _PREDICTION_VARIANCE_EDGES = np.linspace(0, 0.25, 51)
 _WEIGHT_EDGES = {"mean": np.linspace(-2, 2, 81), "variance": np.logspace(-7, 2, 73), "kl": np.logspace(-8, 2, 61)}
 
 
-class Options(BaseModel):
+class EvaluationOptions(BaseModel):
     """What to measure: the keywords of `evaluate`, and a study's ``[evaluate]`` table."""
 
     model_config = ConfigDict(frozen=True, extra="forbid")
@@ -66,7 +66,7 @@ class Options(BaseModel):
 class Examiner:
     """Measures one network on one test split. Two networks with one ``seed`` meet the same images."""
 
-    def __init__(self, run: Run, test: Split, options: Options, seed: int):
+    def __init__(self, run: Run, test: Split, options: EvaluationOptions, seed: int):
         self.run, self.test, self.options, self.seed = run, test, options, seed
         self.samples = run.model._distinct(options.samples or run.recipe.test_samples)
         self.targets = np.asarray(test.targets)

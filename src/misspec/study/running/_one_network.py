@@ -11,7 +11,7 @@ from misspec._files import PathLike, validated
 from misspec.data import Dataset, load
 from misspec.nn import Run
 from misspec.study.results import Evaluation
-from misspec.study.running._measures import Examiner, Options, open_run
+from misspec.study.running._measures import EvaluationOptions, Examiner, open_run
 
 
 def evaluate(
@@ -50,7 +50,7 @@ def evaluate(
         With the same seed, different networks meet the same examples and the same corrupted images.
     """
     asked = {"samples": samples, "attack": attack, "method": method, "epsilons": epsilons}
-    options = validated(Options, asked | {"corruptions": corruptions, "examples": examples}, "The options")
+    options = validated(EvaluationOptions, asked | {"corruptions": corruptions, "examples": examples}, "The options")
     run = run if isinstance(run, Run) else open_run(run)
     dataset = run.dataset() if data is None else _like(run, data, labels=True)
     options.check_fits(dataset, run.recipe.architecture)

@@ -14,7 +14,7 @@ from misspec._files import read_toml, validated
 from misspec.data.datasets import canonical
 from misspec.nn import Recipe
 from misspec.study.results import ALTERNATIVES
-from misspec.study.running._measures import Options
+from misspec.study.running._measures import EvaluationOptions
 
 MAX_RUNS = 100_000
 _VERSION = 1
@@ -22,7 +22,7 @@ _OBJECTIVES = ["vi", "baseline", "ml"]
 _Strict = ConfigDict(frozen=True, extra="forbid")
 
 
-class Header(BaseModel):
+class StudyHeader(BaseModel):
     """What holds for the whole study."""
 
     model_config = _Strict
@@ -36,7 +36,7 @@ class Header(BaseModel):
     variants: Annotated[list[dict[str, Any]], Field(min_length=1)] = [{}]
 
 
-class Source(BaseModel):
+class DataSource(BaseModel):
     """The arguments of `misspec.data.load`, and a name for reports."""
 
     model_config = _Strict
@@ -57,7 +57,7 @@ class Source(BaseModel):
     dates: str | None = None
 
 
-class _Measured(Options):
+class _Measured(EvaluationOptions):
     ood: str | tuple[str, ...] = ()
 
 
@@ -65,19 +65,19 @@ class _Measured(Options):
 class Setting:
     """Everything but the objective and the seed: what one row of the results holds fixed."""
 
-    source: Source
+    source: DataSource
     recipe: Recipe
     objectives: tuple[str, ...]
-    options: Options
+    options: EvaluationOptions
     ood: tuple[str, ...]
 
 
-def read_plan(path: Path, changes: Mapping[str, Any]) -> tuple[Header, list[Setting]]:
+def read_plan(path: Path, changes: Mapping[str, Any]) -> tuple[StudyHeader, list[Setting]]:
     """``changes`` holds the ``data``, ``seeds``, ``epochs`` and ``examples`` that replace the file's."""
     fields = read_toml(path) | {key: changes[key] for key in ["seeds"] if key in changes}
     if isinstance(version := fields.get("format_version"), int) and version > _VERSION:
         raise InputError(f"{path} has format version {version}, and this misspec reads up to 1. Upgrade misspec.")
-    header = validated(Header, {key: fields.pop(key) for key in Header.model_fields if key in fields}, path)
+    header = validated(StudyHeader, {key: fields.pop(key) for key in StudyHeader.model_fields if key in fields}, path)
     settings: list[Setting] = []
     for number, variant in enumerate(header.variants, 1):
         place = f"{path}, variant {number}" if variant else str(path)
@@ -86,7 +86,7 @@ def read_plan(path: Path, changes: Mapping[str, Any]) -> tuple[Header, list[Sett
             raise _too_large(place)
     if "data" in changes:
         settings = _with_data(settings, changes["data"], path)
-    merged: dict[tuple[Source, Recipe], Setting] = {}
+    merged: dict[tuple[DataSource, Recipe], Setting] = {}
     for setting in settings:
         if merged.setdefault((setting.source, setting.recipe), setting) != setting:
             raise InputError(f"{path}: two variants train the same networks, but differ in objective or evaluate.")
@@ -103,7 +103,7 @@ def _multiplied(fields: dict[str, Any], changes: Mapping[str, Any], home: Path, 
         raise InputError(f"{place}: evaluate must be a table, begun by the line [evaluate].")
     table = table | {key: changes[key] for key in ["examples"] if key in changes}
     measured = validated(_Measured, table, f"{place}, [evaluate]")
-    options = Options(**measured.model_dump(exclude={"ood"}))
+    options = EvaluationOptions(**measured.model_dump(exclude={"ood"}))
     ood = tuple(_located(name, home) for name in ([measured.ood] if isinstance(measured.ood, str) else measured.ood))
 
     if "edition" in fields:
@@ -119,7 +119,7 @@ def _multiplied(fields: dict[str, Any], changes: Mapping[str, Any], home: Path, 
     objectives = [validated(Recipe, {"objective": name}, place).objective for name in axes.pop("objective")]
     objectives += list(ALTERNATIVES) * rivals  # type: ignore[arg-type]
     sources = [
-        validated(Source, entry if isinstance(entry, dict) else {"source": entry}, f"{place}, data")
+        validated(DataSource, entry if isinstance(entry, dict) else {"source": entry}, f"{place}, data")
         for entry in axes.pop("data")
     ]
     if "backbone" in axes:
@@ -162,7 +162,7 @@ def _too_large(place: str) -> InputError:
     return InputError(f"{place}: the lists and seeds multiply to more than the limit of {MAX_RUNS:,} runs.")
 
 
-def names(settings: list[Setting], data_names: Mapping[Source, str]) -> list[tuple[str, str]]:
+def names(settings: list[Setting], data_names: Mapping[DataSource, str]) -> list[tuple[str, str]]:
     """For each setting, its data and network, and its λ and prior. Other fields are named only where they differ."""
     dumps = [setting.source.model_dump(exclude={"name"}) | setting.recipe.model_dump() for setting in settings]
     stems = [

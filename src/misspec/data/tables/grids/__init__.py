@@ -1,7 +1,7 @@
 """From a file to rows of cells, before it is known which of them are data."""
 
 from misspec.data.tables.grids._delimited import TextGrid, ragged, with_moments_joined
-from misspec.data.tables.grids._grid import Grid, Positions, Row, Written, described
+from misspec.data.tables.grids._grid import CellGrid, Positions, Row, Written, described
 from misspec.data.tables.grids._lines import SPACES, split, split_lines
 from misspec.data.tables.grids._sheet import SUFFIXES, read_sheet
 from misspec.data.tables.grids._unpacking import PARQUET_SUFFIXES, STANDARD_INPUT, is_packed_table, read_parquet, unpack
@@ -11,7 +11,7 @@ __all__ = [
     "SPACES",
     "STANDARD_INPUT",
     "SUFFIXES",
-    "Grid",
+    "CellGrid",
     "Positions",
     "Row",
     "TextGrid",

@@ -20,7 +20,7 @@ _MOMENT_IN_TWO = re.compile(r"(?<!\S)(\d[-/.\d]{5,9} \d\d?:\d\d\S*)")
 
 
 class TextGrid:
-    """The `Grid` of a text."""
+    """The `CellGrid` of a text."""
 
     def __init__(self, lines: Lines, separator: str, source: str) -> None:
         self._lines, self._parting, self.source = lines, separator, source

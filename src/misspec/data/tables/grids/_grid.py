@@ -29,7 +29,7 @@ class Row:
         return self.cells[column] if column < len(self.cells) else ""
 
 
-class Grid(Protocol):
+class CellGrid(Protocol):
     """The rows that are neither empty nor comments, by position."""
 
     source: str

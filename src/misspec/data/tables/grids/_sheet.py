@@ -23,7 +23,7 @@ _FILLED_CELL = re.compile(rb'<c r="([A-Z]{1,3})(\d{1,9})"[^<>/]*><(?!/c>)')
 
 
 class SheetGrid:
-    """The `Grid` of a sheet, from its rows that are not empty by their number. A cell is a number or text."""
+    """The `CellGrid` of a sheet, from its rows that are not empty by their number. A cell is a number or text."""
 
     separator: str | None = None
 

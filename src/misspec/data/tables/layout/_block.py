@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from misspec.data.tables._cells import is_missing, is_number, is_time, is_value, is_words
-from misspec.data.tables.grids import Grid, Row
+from misspec.data.tables.grids import CellGrid, Row
 from misspec.data.tables.layout._summaries import is_summary_label
 
 SAMPLE_ROWS = 300
@@ -109,7 +109,7 @@ def _below_settings(rows: Sequence[Row], shape: Shape, first: int) -> int | None
     return None
 
 
-def find_stop(grid: Grid, shape: Shape, start: int) -> int:
+def find_stop(grid: CellGrid, shape: Shape, start: int) -> int:
     """The position after the last row that could be an observation."""
     top = max(start, len(grid) - _CLOSING_ROWS)
     rows = [grid.row(position) for position in range(top, len(grid))]

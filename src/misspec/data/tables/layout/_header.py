@@ -10,7 +10,7 @@ import numpy as np
 from misspec._checks import Floats
 from misspec.data.tables._cells import is_missing, is_number, is_value, proven_marks, tidy, to_float
 from misspec.data.tables.columns import folded, without_unit
-from misspec.data.tables.grids import Grid, Row
+from misspec.data.tables.grids import CellGrid, Row
 from misspec.data.tables.layout._block import Shape
 
 _STACK = 8
@@ -42,7 +42,7 @@ class Header:
     guessed: bool = False
 
 
-def find_header(grid: Grid, rows: Sequence[Row], shape: Shape, start: int, expected: Sequence[str]) -> Header:
+def find_header(grid: CellGrid, rows: Sequence[Row], shape: Shape, start: int, expected: Sequence[str]) -> Header:
     """The line that best names the columns of ``rows[start:]``. One that holds an ``expected`` name is preferred."""
     data, stack = rows[start:], _stack(grid, rows, shape, start)
     top = rows[start]
@@ -67,7 +67,7 @@ def find_header(grid: Grid, rows: Sequence[Row], shape: Shape, start: int, expec
     return Header(best and _completed(best, stack), start + (best is top))
 
 
-def _stack(grid: Grid, rows: Sequence[Row], shape: Shape, start: int) -> list[Row]:
+def _stack(grid: CellGrid, rows: Sequence[Row], shape: Shape, start: int) -> list[Row]:
     """The lines above the data that fit its columns, from the nearest upward."""
     stack: list[Row] = []
     for position in range(start - 1, max(start - _STACK, 0) - 1, -1):

@@ -4,14 +4,14 @@ import numpy as np
 import pandas as pd
 
 from misspec.data.tables._cells import is_number, is_value, proven_marks, tidy
-from misspec.data.tables.grids import Grid, Positions, Row, described
+from misspec.data.tables.grids import CellGrid, Positions, Row, described
 from misspec.data.tables.layout._block import Shape
 from misspec.data.tables.layout._header import Header
 from misspec.data.tables.layout._summaries import Summaries
 
 
 def name_lines_outside(
-    grid: Grid, shape: Shape, header: Header, stop: int, notes: list[str], doubts: list[str]
+    grid: CellGrid, shape: Shape, header: Header, stop: int, notes: list[str], doubts: list[str]
 ) -> None:
     """Name the lines above and below the data: in ``doubts`` if they could have been data, or else in ``notes``."""
     source, first = grid.source, grid.row(header.start)
@@ -43,7 +43,7 @@ def name_lines_outside(
 
 
 def inner_rows(
-    grid: Grid,
+    grid: CellGrid,
     rows: list[Row],
     shape: Shape,
     header: Header,

@@ -111,7 +111,7 @@ class _Statistics:
         return np.array([column.size > 0 and column[-1] == column.size - 1 for column in self.columns])
 
 
-class _Candidate:
+class _SuspectRow:
     """A row that may be a summary: its numbers, and how finely they are written."""
 
     def __init__(self, row: Row, columns: Sequence[int], values: Floats, mark: str) -> None:
@@ -176,8 +176,8 @@ class Summaries:
         numbers = [cell if type(cell) is float else to_float(tidy(str(cell)), self._mark) for cell in cells.tolist()]
         return np.asarray(np.take([*numbers, np.nan], codes), dtype=np.float64)
 
-    def _candidate(self, position: int) -> _Candidate:
-        return _Candidate(self._row(position), self._columns, self._values[:, position], self._mark)
+    def _candidate(self, position: int) -> _SuspectRow:
+        return _SuspectRow(self._row(position), self._columns, self._values[:, position], self._mark)
 
     @np.errstate(all="ignore")
     def find(self) -> tuple[list[int], list[int]]:
@@ -250,7 +250,7 @@ class Summaries:
             stems |= {re.sub(r"\d", "", cell) for cell in first.row.cells}
         return range(0), doubtful
 
-    def _near_a_statistic(self, rows: Sequence[_Candidate], top: int) -> NDArray[np.bool_]:
+    def _near_a_statistic(self, rows: Sequence[_SuspectRow], top: int) -> NDArray[np.bool_]:
         """A quick test of the last rows by running sums, which spares a pass over the table for each."""
         head, tail = _Statistics(self._values[:, :top]), np.array([row.values for row in rows])
         centre = np.nan_to_num(head["mean"])
@@ -270,7 +270,7 @@ class Summaries:
 
     @staticmethod
     def _block_chance(
-        block: Sequence[_Candidate], sure: Sequence[bool], above: _Statistics, stems: set[str], *, odd: bool
+        block: Sequence[_SuspectRow], sure: Sequence[bool], above: _Statistics, stems: set[str], *, odd: bool
     ) -> float:
         """The chance that observations would look like these rows: 1 if any of them is plainly an observation."""
         total, unexplained, names = _STANDS_OUT if odd else 1.0, 0, list(_ANY if odd or len(block) > 1 else _ALONE)

@@ -3,13 +3,13 @@
 from misspec.fitting.optimiser.local._descent import descend
 from misspec.fitting.optimiser.local._glide import glide
 from misspec.fitting.optimiser.local._inspection import Inspection, inspect
-from misspec.fitting.optimiser.local._linearisation import Local, first_spacing
+from misspec.fitting.optimiser.local._linearisation import Linearisation, first_spacing
 from misspec.fitting.optimiser.local._plateaus import best_plateaus
 from misspec.fitting.optimiser.local._separable import Separable, at, find_linear
 
 __all__ = [
     "Inspection",
-    "Local",
+    "Linearisation",
     "Separable",
     "at",
     "best_plateaus",

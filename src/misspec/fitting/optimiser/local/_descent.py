@@ -11,7 +11,7 @@ import numpy as np
 from misspec._checks import Floats
 from misspec.fitting.optimiser._problem import Mask, Optima, joined
 from misspec.fitting.optimiser._surface import Surface, picked
-from misspec.fitting.optimiser.local._linearisation import Local, decompose, first_spacing
+from misspec.fitting.optimiser.local._linearisation import Linearisation, decompose, first_spacing
 from misspec.fitting.optimiser.local._plateaus import best_plateaus
 from misspec.fitting.optimiser.local._separable import Separable
 
@@ -64,7 +64,7 @@ def _descend(
     for iteration in range(max_steps):
         if not active.size:
             break
-        values, local = found.values[active], Local(surface, at)
+        values, local = found.values[active], Linearisation(surface, at)
         target = local.target
         while True:
             linear = model.linear if model else None

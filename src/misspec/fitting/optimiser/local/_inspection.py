@@ -9,7 +9,7 @@ from misspec._checks import Floats
 from misspec.fitting.optimiser._problem import Mask
 from misspec.fitting.optimiser._surface import Surface
 from misspec.fitting.optimiser.local._descent import WEAK
-from misspec.fitting.optimiser.local._linearisation import Local, decompose, first_spacing
+from misspec.fitting.optimiser.local._linearisation import Linearisation, decompose, first_spacing
 from misspec.fitting.optimiser.local._separable import Separable
 
 # A parameter is idle if it cannot move the curve by this many standard errors of one row.
@@ -46,7 +46,7 @@ class Inspection(NamedTuple):
 def inspect(surface: Surface, separable: Callable[[], Separable | None], values: Floats, free: Mask) -> Inspection:
     point, jumps = values[None], np.zeros((1, values.size), dtype=bool)
     total, at = surface.evaluate(point[:, None])
-    local = Local(surface, at, expected=True)
+    local = Linearisation(surface, at, expected=True)
     slopes = local.slopes(point, first_spacing(point), jumps, None, first=True)
     whole = decompose(slopes.jacobian, slopes.error)
     if (whole.strengths > WEAK).sum() < np.isfinite(whole.lengths).sum() and (model := separable()):

@@ -75,7 +75,7 @@ def norm(vectors: Floats) -> Floats:
     return np.asarray(np.sqrt(np.vecdot(vectors, vectors)))
 
 
-class Local:
+class Linearisation:
     """The loss near one point of each fit: ``changes`` of the model should meet ``target``.
 
     With J the Jacobian of ``changes``, J·target is minus the gradient and J Jᵀ is the information.

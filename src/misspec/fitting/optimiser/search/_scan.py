@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from misspec._checks import Floats
-from misspec.fitting.optimiser._guesses import Axis, coarse_grid
+from misspec.fitting.optimiser._guesses import InputAxis, coarse_grid
 from misspec.fitting.optimiser._problem import Mask
 from misspec.fitting.optimiser.local import Separable
 from misspec.fitting.optimiser.search._traverse import Goal, Samples, Traverse, in_order, pooled
@@ -34,7 +34,7 @@ class Scan(NamedTuple):
 
 
 def scan(
-    model: Separable, goal: Goal, point: Floats, nudges: Floats, index: int, start: float, axes: list[Axis]
+    model: Separable, goal: Goal, point: Floats, nudges: Floats, index: int, start: float, axes: list[InputAxis]
 ) -> Scan:
     """The promising values of parameter ``index``. ``nudges`` are small steps in each parameter."""
     lower, upper = float(model.lower[index]), float(model.upper[index])
@@ -60,7 +60,9 @@ def scan(
     return Scan(_promising(samples.take(_minima(samples, 8)), own, goal.aim.size, wave=onset is not None), onset)
 
 
-def _resolved(profile: Traverse, coarse: Samples, start: float, axes: list[Axis]) -> tuple[list[Samples], float | None]:
+def _resolved(
+    profile: Traverse, coarse: Samples, start: float, axes: list[InputAxis]
+) -> tuple[list[Samples], float | None]:
     """Values that fill the wide intervals of ``coarse``; and the onset of a wave, which has no end of such."""
     most = _ELEMENTS // profile.goal.aim.size
     # Several values for each cycle that the closer rows can resolve.

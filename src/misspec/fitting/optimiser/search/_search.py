@@ -12,7 +12,7 @@ from misspec._checks import Floats
 from misspec.fitting.optimiser._guesses import guesses, landmarks, scattered
 from misspec.fitting.optimiser._likelihood import Likelihood
 from misspec.fitting.optimiser._problem import MARGIN, Mask, Optima, joined, some_start
-from misspec.fitting.optimiser.local import Inspection, Local, Separable, first_spacing
+from misspec.fitting.optimiser.local import Inspection, Linearisation, Separable, first_spacing
 from misspec.fitting.optimiser.search._scan import scan
 from misspec.fitting.optimiser.search._soundness import FEW_ROWS, is_sound, may_alias
 from misspec.fitting.optimiser.search._traverse import Goal
@@ -129,7 +129,7 @@ class Search:
         if np.isfinite(self.total):
             self.seen = problem.inspect(self.best, (problem.lower < self.best) & (self.best < problem.upper))
             self.nudges = np.where(self.seen.idle, 0.0, 10 * self.seen.spacing)
-            own = Local(problem, at).working()[1][0]
+            own = Linearisation(problem, at).working()[1][0]
             if (typical := np.median(own)) > 0:
                 weight = np.clip(np.nan_to_num(own / typical, nan=1.0), 1e-3, 1e3)
         self.goal = Goal(np.broadcast_to(problem.law.as_curve(problem.y, at), problem.y.shape), weight)

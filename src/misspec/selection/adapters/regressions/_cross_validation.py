@@ -15,13 +15,13 @@ from misspec._errors import InputError, MisspecWarning
 from misspec.selection._candidate import UnscorableError
 from misspec.selection._outcomes import Outcomes
 from misspec.selection.adapters._sklearn import Classifier
+from misspec.selection.adapters.regressions._own_form import PAIR, TABLE, InOwnForm
 from misspec.selection.adapters.regressions._rowwise import RowWise
 from misspec.selection.adapters.regressions._sample import Sample
-from misspec.selection.adapters.regressions._series import fitted_without, own_series
 from misspec.selection.adapters.regressions._sklearn import Regressor, estimator_type, width
-from misspec.selection.adapters.regressions._statsmodels import Regression, Specification
+from misspec.selection.adapters.regressions._state_space import fitted_without, own_series
+from misspec.selection.adapters.regressions._statsmodels import Specification, StatsmodelsFit
 from misspec.selection.adapters.regressions._survival import Durations, Survival, has_inputs
-from misspec.selection.adapters.regressions._views import PAIR, TABLE, View
 
 Rows = NDArray[np.intp]
 # The rows to learn from and those to score give a candidate, and the data on which it scores those.
@@ -40,7 +40,7 @@ def deal_folds(n_folds: int, units: NDArray[Any], strata: NDArray[Any] | None, r
 
 
 @dataclass(frozen=True, eq=False)
-class _Part:
+class _FoldFit:
     rows: Rows
     model: Any
     data: Any
@@ -59,7 +59,7 @@ class CrossValidated:
                 # A fold's doubts would come ten times over. One that failed is marked as unconverged.
                 warnings.simplefilter("ignore", MisspecWarning)
                 try:
-                    self.parts.append(_Part(scored, *learn(np.flatnonzero(fold != k), scored)))
+                    self.parts.append(_FoldFit(scored, *learn(np.flatnonzero(fold != k), scored)))
                 except InputError:
                     raise
                 except (ValueError, ArithmeticError, np.linalg.LinAlgError) as error:
@@ -79,7 +79,7 @@ class CrossValidated:
         for part, own in zip(self.parts, squares, strict=True):
             part.model.sigma = width(sum(squares) - own, sum(map(len, samples)) - len(part.rows))
 
-    def _gathered(self, values: Callable[[_Part], Any]) -> Floats:
+    def _gathered(self, values: Callable[[_FoldFit], Any]) -> Floats:
         gathered = np.empty(sum(len(part.rows) for part in self.parts))
         for part in self.parts:
             gathered[part.rows] = values(part)
@@ -126,8 +126,8 @@ def estimator_learner(name: str, model: Any, sample: Sample) -> Learner:
     def learn(training: Rows, scored: Rows) -> tuple[Any, Any]:
         fitted, data = clone(model).fit(*sample.take(training).pair()), sample.take(scored).pair()
         if hasattr(fitted, "loss") and callable(fitted.loss) and hasattr(fitted, "simulate"):
-            return View(fitted, PAIR, None), data
-        return View(Classifier(name, fitted), PAIR, None) if hasattr(fitted, "classes_") else Regressor(
+            return InOwnForm(fitted, PAIR, None), data
+        return InOwnForm(Classifier(name, fitted), PAIR, None) if hasattr(fitted, "classes_") else Regressor(
             fitted, None
         ), data
 
@@ -143,7 +143,7 @@ def curve_learner(curve: Any, table: pd.DataFrame, rng: np.random.Generator, *, 
 
     def learn(training: Rows, scored: Rows) -> tuple[Any, Any]:
         fitted = whole.refit(table.iloc[training], rng=rng)
-        return View(fitted, TABLE, curve.y), table.iloc[scored]
+        return InOwnForm(fitted, TABLE, curve.y), table.iloc[scored]
 
     return learn
 
@@ -151,7 +151,7 @@ def curve_learner(curve: Any, table: pd.DataFrame, rng: np.random.Generator, *, 
 def regression_learner(specification: Specification) -> Learner:
     def learn(training: Rows, scored: Rows) -> tuple[Any, Any]:
         results = specification.fit(specification.own.take(training), specification.y[training])
-        return Regression.of(specification, results, None, specification.own.take(scored)), specification.y[scored]
+        return StatsmodelsFit.of(specification, results, None, specification.own.take(scored)), specification.y[scored]
 
     return learn
 
@@ -161,13 +161,13 @@ def series_learner(model: Any, skipped: int) -> Learner:
         series = fitted_without(model, scored + skipped, None)
         y = own_series(model)[skipped:]
         mean, variance = series.one_step(Sample(None, y))
-        return _Gaussians(mean[scored], variance[scored], series.n_parameters, series.unconverged), y[scored]
+        return _GaussianRows(mean[scored], variance[scored], series.n_parameters, series.unconverged), y[scored]
 
     return learn
 
 
 @dataclass(frozen=True, eq=False)
-class _Gaussians(RowWise):
+class _GaussianRows(RowWise):
     mean: Floats
     variance: Floats
     n_parameters: int

@@ -15,49 +15,49 @@ from misspec.selection._inputs import child_seed, naming, noting_failure, number
 from misspec.selection.adapters._scipy import Distribution
 from misspec.selection.adapters._sklearn import from_estimator
 from misspec.selection.adapters.regressions import _cross_validation as cv
+from misspec.selection.adapters.regressions._own_form import OUTCOMES, PAIR, TABLE, InOwnForm
 from misspec.selection.adapters.regressions._sample import Sample, ancestors, is_pair, is_table
-from misspec.selection.adapters.regressions._series import Series, own_series, starting_rows
 from misspec.selection.adapters.regressions._sklearn import Regressor, estimator_type, is_fitted
-from misspec.selection.adapters.regressions._statsmodels import Regression, Specification
+from misspec.selection.adapters.regressions._state_space import StateSpace, own_series, starting_rows
+from misspec.selection.adapters.regressions._statsmodels import Specification, StatsmodelsFit
 from misspec.selection.adapters.regressions._survival import Durations, Survival
-from misspec.selection.adapters.regressions._views import OUTCOMES, PAIR, TABLE, View
 
 _MAX_FOLDS = 1000
 
 
 @dataclass(frozen=True)
-class _Kind:
+class _ModelKind:
     """``library`` is "statsmodels", "series", "lifelines", "estimator", "network", "curve" or "distribution"."""
 
     library: str
     fitted: bool
 
 
-def _kind(model: Any) -> _Kind | None:
+def _kind(model: Any) -> _ModelKind | None:
     if isinstance(model, type):
         return None
     packages, names = {kind.__module__.split(".")[0] for kind in type(model).__mro__}, ancestors(model)
     if "statsmodels" in packages and (hasattr(model, "endog") or hasattr(model, "params")):
         fitted = hasattr(model, "params")
         series = "MLEModel" in ancestors(model.model if fitted else model)
-        return _Kind("series" if series else "statsmodels", fitted)
+        return _ModelKind("series" if series else "statsmodels", fitted)
     if "lifelines" in packages:
-        return _Kind("lifelines", hasattr(model, "durations"))
+        return _ModelKind("lifelines", hasattr(model, "durations"))
     if "misspec" in packages and names & {"Curve", "Fit"} and hasattr(getattr(model, "curve", model), "formula"):
-        return _Kind("curve", "Fit" in names)
+        return _ModelKind("curve", "Fit" in names)
     if "misspec" in packages and "Run" in names:
-        return _Kind("network", True)
+        return _ModelKind("network", True)
     if hasattr(model, "get_params") and estimator_type(model) in ("regressor", "classifier"):
-        return _Kind("estimator", is_fitted(model))
+        return _ModelKind("estimator", is_fitted(model))
     scores, draws = (any(hasattr(model, each) for each in pair) for pair in (("logpdf", "logpmf"), ("rvs", "sample")))
-    return _Kind("distribution", True) if scores and draws and not hasattr(model, "loss") else None
+    return _ModelKind("distribution", True) if scores and draws and not hasattr(model, "loss") else None
 
 
 def _statsmodel(model: Any) -> Any:
     return model.model if hasattr(model, "params") else model
 
 
-def _named_outcomes(model: Any, kind: _Kind) -> Sequence[str | None]:
+def _named_outcomes(model: Any, kind: _ModelKind) -> Sequence[str | None]:
     """The column that a model says it predicts, and after it any that marks events."""
     if kind.library in ("statsmodels", "series"):
         names = _statsmodel(model).endog_names
@@ -70,7 +70,7 @@ def _named_outcomes(model: Any, kind: _Kind) -> Sequence[str | None]:
 
 
 def _outcome_columns(
-    models: Mapping[str, Any], kinds: Mapping[str, _Kind], data: Any, y: str | Sequence[str] | None
+    models: Mapping[str, Any], kinds: Mapping[str, _ModelKind], data: Any, y: str | Sequence[str] | None
 ) -> tuple[str | None, str | None]:
     if y is not None and not (is_table(data) and 1 <= len(y := [y] if isinstance(y, str) else list(y)) <= 2):
         raise InputError("y names the measured column of a table, or its columns of durations and events.")
@@ -86,7 +86,7 @@ def _outcome_columns(
     return stated[0][0] if stated else None, next(events, None)
 
 
-def _own_outcomes(model: Any, kind: _Kind) -> Any:
+def _own_outcomes(model: Any, kind: _ModelKind) -> Any:
     if kind.library == "series":
         return own_series(_statsmodel(model))
     return Specification(_statsmodel(model)).y if kind.library == "statsmodels" else None
@@ -175,28 +175,28 @@ class _Meeting:
     event: str | None
     skipped: int
 
-    def fitted(self, name: str, model: Any, kind: _Kind) -> Any:
+    def fitted(self, name: str, model: Any, kind: _ModelKind) -> Any:
         table, pair = is_table(self.data), is_pair(self.data)
         if kind.library == "statsmodels":
             specification = Specification(model.model, model)
             # A formula's left side may be an expression, which a table has no column for.
             named = not hasattr(model.model, "formula") or not table or specification.outcome in self.data
-            return Regression.of(specification, model, self.outcome if named else None)
+            return StatsmodelsFit.of(specification, model, self.outcome if named else None)
         if kind.library == "series":
-            return Series.of(model, self.outcome, self.skipped)
+            return StateSpace.of(model, self.outcome, self.skipped)
         if kind.library == "lifelines":
             return Survival(model, self.outcome, self.event)
         if kind.library == "curve":
-            return View(model, TABLE, model.curve.y) if pair else model
+            return InOwnForm(model, TABLE, model.curve.y) if pair else model
         if kind.library == "distribution":
             has_inputs = (table and self.outcome) or (pair and isinstance(self.data, tuple) and np.ndim(self.data[0]))
-            return View(Distribution(name, model), OUTCOMES, self.outcome) if has_inputs else model
+            return InOwnForm(Distribution(name, model), OUTCOMES, self.outcome) if has_inputs else model
         own = callable(getattr(model, "loss", None)) and hasattr(model, "simulate")
         if not own and estimator_type(model) == "regressor":
             return Regressor(model, self.outcome)
-        return View(model if own else from_estimator(name, model), PAIR, self.outcome) if table else model
+        return InOwnForm(model if own else from_estimator(name, model), PAIR, self.outcome) if table else model
 
-    def outcomes(self, model: Any, kind: _Kind, own: Any) -> Any:
+    def outcomes(self, model: Any, kind: _ModelKind, own: Any) -> Any:
         if kind.library == "lifelines":
             return Durations.of(self.data, self.outcome, self.event).times
         return Sample.of(self.data, self.outcome).y if own is None else own[self.skipped :]
@@ -207,7 +207,9 @@ class _Meeting:
             raise InputError("groups and the data have different row labels. Give them in one order.")
         return numbered(groups, "groups", count)[0]
 
-    def learner(self, name: str, model: Any, kind: _Kind, rng: np.random.Generator, *, grouped: bool) -> cv.Learner:
+    def learner(
+        self, name: str, model: Any, kind: _ModelKind, rng: np.random.Generator, *, grouped: bool
+    ) -> cv.Learner:
         if kind.library == "statsmodels":
             return cv.regression_learner(Specification(model))
         if kind.library == "series":

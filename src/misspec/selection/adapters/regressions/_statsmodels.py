@@ -60,7 +60,7 @@ class Specification:
 
 
 @dataclass(frozen=True, eq=False)
-class Regression(RowWise):
+class StatsmodelsFit(RowWise):
     """A fit. It is a `misspec.Fittable`. Outcomes alone belong to ``rows``; with no data, they are its own."""
 
     specification: Specification

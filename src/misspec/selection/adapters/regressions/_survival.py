@@ -121,7 +121,7 @@ class Survival:
     def outcomes_of(self, data: Any) -> Outcomes:
         rows = self.durations(data)
         columns = None if rows.table is None else rows.table.drop(columns=[name for name in rows.columns if name])
-        law = _Law(self, rows)
+        law = _DurationLaw(self, rows)
         return Outcomes.from_distribution(rows.times, law, censored=~rows.events, name=rows.columns[0], columns=columns)
 
     def _draws(self, rows: Durations, repeats: int, rng: np.random.Generator) -> Durations:
@@ -163,7 +163,7 @@ class Survival:
 
 
 @dataclass(frozen=True, eq=False)
-class _Law:
+class _DurationLaw:
     survival: Survival
     rows: Durations
 

@@ -41,7 +41,7 @@ class _Event:
 
 
 @dataclass(frozen=True, eq=False)
-class _Tally:
+class _EventCounts:
     """The events in parts of an axis, each part large enough for its count to be about normal."""
 
     part: NDArray[np.intp]
@@ -103,7 +103,7 @@ def _events(residuals: Residuals) -> Iterator[_Event]:
         yield _Event(positions, chance, 1.0 * (outcomes.y == positions), basis, label)
 
 
-def _tally(event: _Event, axis: Axis) -> _Tally:
+def _tally(event: _Event, axis: Axis) -> _EventCounts:
     variance = axis.sums(event.chance * (1 - event.chance))
     part = np.arange(axis.size)
     if axis.values is not None:
@@ -112,10 +112,10 @@ def _tally(event: _Event, axis: Axis) -> _Tally:
         part = np.unique(np.minimum(position * count, count - 1).astype(int), return_inverse=True)[1]
     merge = 1.0 * (part == np.arange(part.max() + 1)[:, None])
     sums = (axis.counts, axis.sums(event.happened), axis.sums(event.chance), variance + 1e-9, axis.sums(event.basis))
-    return _Tally(part, *(merge @ each for each in sums))
+    return _EventCounts(part, *(merge @ each for each in sums))
 
 
-def _shapes(tally: _Tally, axis: Axis, *, by_odds: bool) -> Floats:
+def _shapes(tally: _EventCounts, axis: Axis, *, by_odds: bool) -> Floats:
     size = len(tally.rows)
     if by_odds:
         # Of two classes, the likelier one's record is asked only whether the odds need another scale.
@@ -125,7 +125,7 @@ def _shapes(tally: _Tally, axis: Axis, *, by_odds: bool) -> Floats:
     return np.polynomial.legendre.legvander(np.linspace(-1, 1, size), min(size - 1, 9)).astype(np.float64)
 
 
-def _tested(tally: _Tally, shapes: Floats, *, by_level: bool, charge: float) -> tuple[float, float] | None:
+def _tested(tally: _EventCounts, shapes: Floats, *, by_level: bool, charge: float) -> tuple[float, float] | None:
     """The p and the gain."""
     # The scores are only nearly linear in the counts, so the fit is not trusted to have left nothing at all.
     fit = nested(shapes, tally.scores * np.sqrt(tally.variance), tally.variance, 0.95 * tally.cross, len(shapes))
@@ -138,7 +138,7 @@ def _tested(tally: _Tally, shapes: Floats, *, by_level: bool, charge: float) -> 
     return either(chances, _SHARES), gain
 
 
-def _diagnose(residuals: Residuals, event: _Event, axis: Axis, tally: _Tally, gain: float) -> Diagnosis:
+def _diagnose(residuals: Residuals, event: _Event, axis: Axis, tally: _EventCounts, gain: float) -> Diagnosis:
     excess = tally.observed - tally.expected
     first = last = int(np.argmax(np.abs(tally.scores)))
     if axis.values is not None:
@@ -203,7 +203,7 @@ def _temperature(residuals: Residuals) -> float:
     return float(options[np.argmax(fits)])
 
 
-def _recalibrated(residuals: Residuals, event: _Event, axis: Axis, tally: _Tally) -> Residuals:
+def _recalibrated(residuals: Residuals, event: _Event, axis: Axis, tally: _EventCounts) -> Residuals:
     """With the event's odds moved in each part until it is expected as often as it happened."""
     logs, rows = _logs(residuals), np.arange(residuals.n)
     part = np.append(tally.part, len(tally.rows))[axis.bins]

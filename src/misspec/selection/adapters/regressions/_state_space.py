@@ -26,7 +26,7 @@ def own_series(model: Any) -> Floats:
 
 
 @dataclass(frozen=True, eq=False)
-class Series(RowWise):
+class StateSpace(RowWise):
     """``model`` at its fitted ``parameters``.
 
     Data follow the model's own series, unless they repeat its end. With no data, its own rows from ``skipped`` on are
@@ -119,11 +119,11 @@ def _input_names(model: Any) -> list[str]:
     return [] if inputs is None else names[-inputs.shape[1] :]
 
 
-def fitted_without(model: Any, rows: NDArray[np.intp], outcome: str | None) -> Series:
+def fitted_without(model: Any, rows: NDArray[np.intp], outcome: str | None) -> StateSpace:
     """The model with the parameters that it learns when these rows are missing."""
     masked = own_series(model).copy()
     masked[rows] = np.nan
     blind = model.clone(masked, exog=_own_inputs(model))
     results = blind.fit() if hasattr(model, "_input_exog") else blind.fit(disp=False)
     values = dict(zip(model.param_names, np.asarray(results.params).tolist(), strict=True))
-    return Series(model, values, outcome, unconverged=not results.mle_retvals.get("converged", True))
+    return StateSpace(model, values, outcome, unconverged=not results.mle_retvals.get("converged", True))

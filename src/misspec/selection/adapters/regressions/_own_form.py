@@ -9,7 +9,7 @@ from misspec.selection.adapters.regressions._sample import Sample
 PAIR, TABLE, OUTCOMES = "pair", "table", "outcomes"
 
 
-class View:
+class InOwnForm:
     """``model`` takes the ``form`` of data; ``outcome`` names the column that it predicts in a table."""
 
     def __init__(self, model: Any, form: str, outcome: str | None) -> None:

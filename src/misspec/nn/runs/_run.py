@@ -17,7 +17,7 @@ from misspec._errors import InputError, warn
 from misspec._files import PathLike, validated
 from misspec._store import holds_model
 from misspec.diagnostics import classification_scores
-from misspec.nn.likelihoods import Categorical, Normal, log_mean_exp
+from misspec.nn.likelihoods import Categorical, Normal
 from misspec.nn.model import StochasticModule, read_model
 from misspec.nn.prediction import (
     Batches,
@@ -33,7 +33,9 @@ from misspec.nn.prediction import (
     summarised,
 )
 from misspec.nn.presets import ALTERNATIVES, Conformal, Member, PointNetworks, Scaling, build
+from misspec.nn.runs._inputs import decoded, prepared
 from misspec.nn.runs._recipe import Recipe
+from misspec.nn.runs._scores import described, regression_scores
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -171,20 +173,12 @@ class Run:
 
     def score(self, x: Any, y: Any, *, samples: int = 100, level: float = 0.95, rng: Seed = None) -> dict[str, float]:
         """The figures of ``scores`` on other data. Labels are positions in ``classes``, or the names themselves."""
-        scaling, likelihood, tail = self._target_scaling, self.model.likelihood, self._conformal.tail(level, None)
-        if scaling is None or not isinstance(likelihood, Normal):
+        scaling, tail = self._target_scaling, self._conformal.tail(level, None)
+        if scaling is None or not isinstance(self.model.likelihood, Normal):
             prediction = self._predicted(x, samples, tail, False, rng)
             assert isinstance(prediction, Classification)
             return asdict(classification_scores(prediction, self._targets(y)))
-        sums, batches = np.zeros(3), Batches((self._prepared(x), self._targets(y)), "data", labelled=True)
-        with torch.no_grad():
-            for outputs, targets in output_chunks(self.model, batches, samples=samples, rng=rng):
-                mean = likelihood.moments(outputs)[0].mean(0)
-                errors = (mean - targets.reshape(mean.shape)).numpy() * scaling.std.reshape(-1)
-                nll = scaling.log_scale - log_mean_exp(likelihood(outputs, targets)).numpy()
-                inside = likelihood.tail(outputs, targets).numpy() >= tail
-                sums += len(targets) / len(y) * np.array([np.square(errors).mean(), nll.mean(), inside.mean()])
-        return {"rmse": float(np.sqrt(sums[0])), "nll": float(sums[1]), "coverage": float(sums[2])}
+        return regression_scores(self.model, (self._prepared(x), self._targets(y)), scaling, samples, tail, rng)
 
     def loss(self, data: tuple[Any, Any]) -> Floats:
         """−ln p(y | x) for each example in nats, under the mixture of 100 draws that never change."""
@@ -201,7 +195,7 @@ class Run:
     def outcomes_of(self, data: tuple[Any, Any]) -> "list[Outcomes]":
         """What `misspec.check` examines, for each output."""
         (x, y), layout = pair(data), self.data["layout"]
-        prepared, inputs = (self._prepared(x), self._targets(y)), _decoded(x, layout.get("inputs"))
+        prepared, inputs = (self._prepared(x), self._targets(y)), decoded(x, layout.get("inputs"))
         options = {"names": layout.get("targets", ()), "classes": self.classes, "scaling": self._target_scaling}
         return network_outcomes(self.model, prepared, inputs, **options)
 
@@ -258,42 +252,6 @@ class Run:
             return self._target_scaling.standardised(y, "y")
         labels = np.asarray(y)
         return labels if labels.dtype.kind in "biuf" else positions(labels, self.classes or ())
-
-
-def prepared(x: Any, recipe: Recipe, shape: tuple[int, ...], scaling: Scaling | None) -> NDArray[Any]:
-    """Images stay 8-bit, since a batch at a time is converted."""
-    if scaling is not None:
-        return scaling.standardised(x, "x").astype(np.float32)
-    images = np.asarray(x)
-    if images.dtype != np.uint8 or images.shape[1:] != shape:
-        raise InputError(
-            f"x is {images.dtype} of shape {images.shape}, but this run takes uint8 images of shape {('N', *shape)}. "
-            "misspec.data.load(path, like=run.data['layout']) reads them in that form."
-        )
-    if recipe.architecture != "dinov2":
-        return images
-    from misspec.data.datasets import image_features
-
-    return image_features(images, model=recipe.backbone)
-
-
-def _decoded(x: Any, inputs: list[dict[str, Any]] | None) -> Any:
-    """A table's columns under their own names, with each category's indicators as its label."""
-    columns, start = {}, 0
-    for column in inputs or ():
-        block = np.asarray(x)[:, start : (start := start + len(column["categories"] or [None]))]
-        labels = np.array(column["categories"] or [""])[block.argmax(1)]
-        columns[column["name"]] = (
-            np.where(np.isnan(block[:, 0]), "(gap)", labels) if column["categories"] else block[:, 0]
-        )
-    return columns or x
-
-
-def described(scores: Mapping[str, float], level: float = 0.95) -> str:
-    if "accuracy" in scores:
-        return f"accuracy {scores['accuracy']:.2%}, NLL {scores['nll']:.4g}, ECE {scores['ece']:.3f}"
-    covered = f"{scores['coverage']:.1%} inside their {100 * level:g}% intervals"
-    return f"RMSE {scores['rmse']:.4g}, NLL {scores['nll']:.4g}, {covered}"
 
 
 def _stored_network(folder: Path, fields: Mapping[str, Any]) -> torch.nn.Module:

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 
 from torch import nn
 
-from misspec.nn.weights import Posterior
+from misspec.nn.weights import WeightPosterior
 
 
 class Parts(NamedTuple):
@@ -15,13 +15,13 @@ class Parts(NamedTuple):
     embedding that stays free of noise."""
 
     network: nn.Module
-    posteriors: Sequence[Posterior]
+    posteriors: Sequence[WeightPosterior]
     linears: Mapping[int, nn.Linear]
     padding_rows: Mapping[str, int]
 
 
 @dataclass(frozen=True)
-class Plan:
+class Shortcuts:
     """Stochastic layers are given by the index of their posterior, and other modules by their path.
 
     Attributes

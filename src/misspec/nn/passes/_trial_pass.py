@@ -17,19 +17,19 @@ from torch.utils._pytree import tree_leaves
 
 from misspec.nn._random import borrowed_global_generator
 from misspec.nn.likelihoods import main_output
-from misspec.nn.passes._draws import Draws
+from misspec.nn.passes._draws import NetworkDraws
 from misspec.nn.passes._overrides import copied, overridden, substituted, tensors_in
-from misspec.nn.passes._plan import Parts, Plan
+from misspec.nn.passes._shortcuts import Parts, Shortcuts
 from misspec.nn.passes._watcher import Watcher
 
 _DRAWS_IN_TRIAL = 2
 
 
-def make_plan(parts: Parts, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Plan:
+def make_plan(parts: Parts, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Shortcuts:
     """Leaves the network's buffers and the global generator as they were."""
     tensors = tensors_in((args, kwargs))
     if not tensors or not tensors[0].ndim:
-        return Plan()
+        return Shortcuts()
     network = parts.network
     # Outside inference mode, tensors count their changes in place.
     with torch.inference_mode(False), torch.no_grad(), borrowed_global_generator(0, tensors[0].device):
@@ -40,7 +40,7 @@ def make_plan(parts: Parts, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Pl
             return _tried(parts, plan, watcher, (args, kwargs))
 
 
-def _proposed(parts: Parts, watcher: Watcher, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Plan:
+def _proposed(parts: Parts, watcher: Watcher, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Shortcuts:
     calls = [(module, partial(watcher.module, path, module)) for path, module in parts.network.named_modules()]
     rules = [(layer, partial(watcher.linear, index, layer)) for index, layer in parts.linears.items()]
     with overridden("_call_impl", calls), overridden("forward", rules), watcher:
@@ -49,7 +49,7 @@ def _proposed(parts: Parts, watcher: Watcher, args: tuple[Any, ...], kwargs: dic
     varied = {call.path for call in watcher.calls if not call.fixed}
     outermost = [call for call in watcher.calls if all(outer.path in varied for outer in call.within)]
     ending = watcher.endings.get(id(main_output(outputs)))
-    plan = Plan(
+    plan = Shortcuts(
         shared=tuple(dict.fromkeys(call.path for call in outermost if call.path not in varied)),
         noisy_norms=tuple(sorted(watcher.noisy_norms)),
         checkpointed=watcher.checkpointed,
@@ -76,19 +76,19 @@ def _proposed(parts: Parts, watcher: Watcher, args: tuple[Any, ...], kwargs: dic
     )
 
 
-def _tried(parts: Parts, plan: Plan, watcher: Watcher, inputs: Any) -> Plan:
+def _tried(parts: Parts, plan: Shortcuts, watcher: Watcher, inputs: Any) -> Shortcuts:
     """Drop the shortcuts unless they give what plain passes give under the same weights."""
     if not (plan.folded or plan.channels_last):
         return plan
     generator = torch.Generator(watcher.device).manual_seed(0)
-    draws = Draws(parts, _DRAWS_IN_TRIAL if plan.folded else 1, generator, "weights", examples=watcher.batch)
+    draws = NetworkDraws(parts, _DRAWS_IN_TRIAL if plan.folded else 1, generator, "weights", examples=watcher.batch)
 
-    def outputs(route: Plan) -> list[Tensor]:
+    def outputs(route: Shortcuts) -> list[Tensor]:
         args, kwargs = copied(inputs)
         with _WithoutDropout():
             return tensors_in(draws(replace(route, width=None), args, kwargs, watcher.replay))
 
-    if _agree(partial(outputs, plan), partial(outputs, Plan(shared=plan.shared))):
+    if _agree(partial(outputs, plan), partial(outputs, Shortcuts(shared=plan.shared))):
         return plan
     if plan.folded:  # the watched pass has missed something, so local noise is in doubt too
         return replace(plan, folded=False, local=(), width=None)

@@ -25,7 +25,7 @@ class Condition(NamedTuple):
     scored: NDArray[np.bool_]
 
 
-class Trace(NamedTuple):
+class CurveLine(NamedTuple):
     """The ``rows`` at which a fit is drawn along ``x``, and the places of the table's own rows that they stand for."""
 
     x: Floats
@@ -60,7 +60,7 @@ def _titles(table: pd.DataFrame, columns: Sequence[str]) -> Any:
 
 
 @np.errstate(all="ignore")
-def trace(result: Fits, fit: Fit, chosen: NDArray[np.bool_], grid: Floats) -> Trace | None:
+def trace(result: Fits, fit: Fit, chosen: NDArray[np.bool_], grid: Floats) -> CurveLine | None:
     """None if, on the ``chosen`` rows, the curve depends on more than x."""
     found, x = fit._estimate, result._design.along(result.training)
     model, places = found.model, np.flatnonzero(chosen)
@@ -70,27 +70,29 @@ def trace(result: Fits, fit: Fit, chosen: NDArray[np.bool_], grid: Floats) -> Tr
     if any((column != column[0]).any() for column in others):
         return None
     if not model.row_wise(found.rows, found.values):
-        return Trace(x, found.rows, places[np.argsort(x[places], kind="stable")])
+        return CurveLine(x, found.rows, places[np.argsort(x[places], kind="stable")])
     # What only the noise reads, such as a column of errors, is taken from the nearest row.
     places = places[np.argsort(x[places], kind="stable")]
     nearest = found.rows.take(places[np.interp(grid, x[places], np.arange(places.size)).round().astype(np.intp)])
-    return Trace(grid, Rows({**nearest.inputs, **dict.fromkeys(along, grid)}, nearest.y), np.arange(grid.size))
+    return CurveLine(grid, Rows({**nearest.inputs, **dict.fromkeys(along, grid)}, nearest.y), np.arange(grid.size))
 
 
 @np.errstate(all="ignore")
-def curve(fit: Fit, line: Trace) -> tuple[Floats, Floats]:
+def curve(fit: Fit, line: CurveLine) -> tuple[Floats, Floats]:
     found = fit._estimate
     mean = np.broadcast_to(found.model.predictor(found.model.symbols(line.rows.inputs, found.values)), line.x.shape)
     return line.x[line.places], mean[line.places]
 
 
-def confidence(fit: Fit, line: Trace) -> tuple[Floats, Floats, Floats]:
+def confidence(fit: Fit, line: CurveLine) -> tuple[Floats, Floats, Floats]:
     low, high = confidence_band(fit._inference, line.rows, 0.95)
     return line.x[line.places], low[line.places], high[line.places]
 
 
 @np.errstate(all="ignore")
-def prediction(result: Fits, fit: Fit, line: Trace, chosen: NDArray[np.bool_]) -> tuple[Floats, Floats, Floats] | None:
+def prediction(
+    result: Fits, fit: Fit, line: CurveLine, chosen: NDArray[np.bool_]
+) -> tuple[Floats, Floats, Floats] | None:
     """Where 95% of new rows should lie, on the curve's scale; None for censored rows."""
     found, model = fit._estimate, fit._estimate.model
     if type(model.dependence) is not Independent:
@@ -98,7 +100,7 @@ def prediction(result: Fits, fit: Fit, line: Trace, chosen: NDArray[np.bool_]) -
         if found.rows.y.size > _MOST_SIMULATED_ROWS:
             return None
         x, places = result._design.along(result.training), np.flatnonzero(chosen)
-        line = Trace(x, found.rows, places[np.unique(x[places], return_index=True)[1]])
+        line = CurveLine(x, found.rows, places[np.unique(x[places], return_index=True)[1]])
     given = model.given(line.rows.inputs)
     if model.limits or np.all(given.get("trials", 0) == 1):
         return None
