@@ -106,7 +106,7 @@ def _from_data(
     x, y = np.broadcast_to(at["mean"], rows.y.shape), law.as_curve(rows.y, at)
     if not np.isfinite(x).all():
         raise InputError(f"x is not a finite number on {place(table, int(np.isfinite(x).argmin()))}. Correct it.")
-    _check_needs(entry, curve.formula, {"x": x, "dx": x - origin(x), "y": rows.y}, table)
+    _check_needs(entry, str(curve.formula), {"x": x, "dx": x - origin(x), "y": rows.y}, table)
 
     support = (1e-300 if law.positive else -math.inf), (1.0 if law.curve_is == "chance" else math.inf)
     held = {name: value for name, value in {**curve.start, **curve.constants}.items() if not math.isnan(value)}

@@ -13,11 +13,11 @@ from misspec.study.results import (
     conclusion,
     corruption_table,
     cost_table,
-    headline,
     ood_table,
     score_table,
     setting_name,
     spread,
+    study_headline,
     test_sentences,
     too_few_for_corruptions,
     verdict_sentence,
@@ -34,7 +34,7 @@ def study_page(study: Study) -> Page:
     sentence = conclusion if len(study.recommendations) > 1 else verdict_sentence
     summary = [f"{setting}. {sentence(study, setting)}" for setting in study.evaluations]
     kept = [section for section in sections if section.blocks]
-    return Page(f"Study: {study.title}", headline(study), summary, study.warnings, kept)
+    return Page(f"Study: {study.title}", study_headline(study), summary, study.warnings, kept)
 
 
 def _scores(study: Study) -> Section:

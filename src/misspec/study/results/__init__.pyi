@@ -22,6 +22,7 @@ from ._wording import ood_table as ood_table
 from ._wording import score_table as score_table
 from ._wording import setting_name as setting_name
 from ._wording import spread as spread
+from ._wording import study_headline as study_headline
 from ._wording import test_sentences as test_sentences
 from ._wording import too_few_for_corruptions as too_few_for_corruptions
 from ._wording import verdict_sentence as verdict_sentence

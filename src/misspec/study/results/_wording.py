@@ -18,7 +18,7 @@ def setting_name(setting: Mapping[str, Any]) -> str:
 
 
 def text(study: StudyTables) -> str:
-    blocks = [f"{study.title}: {headline(study)}"]
+    blocks = [f"{study.title}: {study_headline(study)}"]
     for setting in study.evaluations:
         lines = [f"{setting}:", _plain(score_table(study, setting))]
         lines += [conclusion(study, setting)] if len(study.evaluations) > 1 else []
@@ -33,7 +33,7 @@ def text(study: StudyTables) -> str:
     return "\n\n".join(blocks)
 
 
-def headline(study: StudyTables) -> str:
+def study_headline(study: StudyTables) -> str:
     if study.verdicts.empty:
         return f"{len(study.runs):,} run{' has' if len(study.runs) == 1 else 's have'} finished; there is no verdict."
     if len(study.recommendations) == 1:
