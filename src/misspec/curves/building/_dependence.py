@@ -13,7 +13,7 @@ from misspec._checks import Floats, finite_array, positive
 from misspec._errors import InputError
 from misspec.curves._settings import Settings
 from misspec.curves.building._noise import Reader
-from misspec.data.tables import find_column, finite_column, read_table
+from misspec.data.tables import find_column, read_square
 from misspec.fitting import Independent, Limit, Model, Predictor, about, read_labels, suggestion
 from misspec.fitting.correlated import InputErrors, KnownCovariance, Series, TotalSigma
 from misspec.fitting.subjects import Subjects, outermost
@@ -129,10 +129,7 @@ def _input_error(name: str, given: object, expression: Reader) -> Predictor:
 def _matrix(given: Any, *, definite: bool) -> Floats:
     """With an extra sigma on its diagonal, a matrix need not be ``definite`` by itself."""
     if isinstance(given, str | os.PathLike):
-        table = read_table(given)
-        # R and pandas write the rows' names in a first column.
-        named = table.shape[1] == len(table) + 1 and table.columns[1] != "column2"
-        given = np.column_stack([finite_column(table, column) for column in table.columns[int(named) :]])
+        given = read_square(given)
     matrix = finite_array(given, "the matrix", ndim=2)
     if matrix.shape[0] != matrix.shape[1]:
         raise InputError(

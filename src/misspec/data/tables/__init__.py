@@ -2,6 +2,7 @@
 
 from misspec.data.tables._cells import is_number
 from misspec.data.tables._losses import read_losses
+from misspec.data.tables._square import read_square
 from misspec.data.tables._table import READING_OPTIONS, open_table, read_table
 from misspec.data.tables.columns import (
     TimeAxis,
@@ -44,6 +45,7 @@ __all__ = [
     "open_table",
     "plain_number_doubts",
     "read_losses",
+    "read_square",
     "read_table",
     "source_of",
     "stack_replicates",
