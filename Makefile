@@ -38,8 +38,9 @@ pictures: install
 test: install
 	$(BIN)/$(PYTEST)
 
+# Old libraries use what their own, newer dependencies have since deprecated.
 test-lowest: .venv-lowest/.installed
-	.venv-lowest/bin/$(PYTEST)
+	.venv-lowest/bin/$(PYTEST) -W ignore::DeprecationWarning
 
 lint: install
 	$(BIN)/ruff check .

@@ -4,8 +4,6 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, MISSING, dataclass, field, fields, replace
 from typing import Any, Self, TypeVar
 
-import numpy as np
-
 from misspec.laws import Law
 
 
@@ -46,7 +44,8 @@ class Settings:
         given = {}
         for setting in fields(self):
             default = setting.default if setting.default_factory is MISSING else setting.default_factory()
-            if setting.init and not np.array_equal(value := getattr(self, setting.name), default):  # type: ignore[arg-type]
+            # An array is no default, and cannot be compared with one.
+            if setting.init and (getattr(value := getattr(self, setting.name), "ndim", 0) or value != default):
                 given[setting.name] = value
         return given
 

@@ -1,8 +1,9 @@
 import numpy as np
 import pytest
 import torch
+import transformers
 from PIL import Image
-from transformers import BitImageProcessorPil, Dinov2Config, Dinov2Model
+from transformers import Dinov2Config, Dinov2Model
 
 from misspec import InputError
 from misspec.data import image_features
@@ -32,7 +33,8 @@ def folder(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("images", [IMAGES, IMAGES.swapaxes(1, 2), IMAGES[..., 0]], ids=["wide", "tall", "grey"])
 def test_features_are_those_of_the_publishers_pipeline(folder, images):
-    processor = BitImageProcessorPil(
+    # Pillow's processor had the plain name before transformers 5.
+    processor = (getattr(transformers, "BitImageProcessorPil", None) or transformers.BitImageProcessor)(
         size={"shortest_edge": 256}, image_mean=[0.485, 0.456, 0.406], image_std=[0.229, 0.224, 0.225]
     )
     with torch.no_grad():

@@ -121,6 +121,7 @@ def _from_data(
                 start[f"{name}[{label}]"] = starts(entry, x[mine], y[mine], shared, support, origin(x))[0][name]
     for name, value in start.items():
         low, high = curve.bounds.get(name, curve.bounds.get(symbol_of(name), bounds.get(symbol_of(name), (None, None))))
+        low, high = -math.inf if low is None else low, math.inf if high is None else high
         start[name] = float(np.clip(value, low, high)) if math.isfinite(value) else math.nan
     # A start that the user chose comes before the catalogue's bounds.
     return start, {k: v for k, v in bounds.items() if v[0] <= held.get(k, v[0]) <= v[1]}, origin(x)

@@ -121,4 +121,6 @@ def _unrolled(weights: Any, news: Floats) -> Floats:
     from scipy.sparse.linalg import spsolve_triangular
 
     system = sparse.eye_array(news.shape[-1], format="csr") - weights
+    # SciPy 1.15 solves only with indices of this type.
+    system.indices, system.indptr = system.indices.astype(np.intc), system.indptr.astype(np.intc)
     return np.asarray(spsolve_triangular(system, news.reshape(-1, news.shape[-1]).T).T.reshape(news.shape))
