@@ -76,8 +76,8 @@ def signature(function):
     return str(inspect.Signature(parameters)).replace("=Ellipsis", "=...")
 
 
-def recorded():
-    lines = (line.partition("(") for line in RECORD.read_text(encoding="utf-8").splitlines())
+def recorded(record=RECORD):
+    lines = (line.partition("(") for line in record.read_text(encoding="utf-8").splitlines())
     return {name: bracket + rest for name, bracket, rest in lines}
 
 

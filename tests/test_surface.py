@@ -16,6 +16,14 @@ def test_no_public_name_argument_or_option_has_disappeared():
     assert list(surface.breaks(surface.recorded(), surface.current())) == []
 
 
+def test_the_record_holds_all_of_the_first_release():
+    released = surface.recorded(surface.RECORD.with_name("surface-0.1.txt"))
+    # A corrected result: by default the window is now chosen from the samples. A given width means what it did.
+    curvature = "misspec.flows.OrderedFlow.curvature"
+    released[curvature] = released[curvature].replace("width=0.5", "width")
+    assert list(surface.breaks(released, surface.recorded())) == []
+
+
 def test_additions_are_deliberate():
     assert surface.current() == surface.recorded(), "if the additions are meant to last: python tests/surface.py"
 
