@@ -107,6 +107,7 @@ nav:
       - explanations/paper-results.md
       - explanations/architecture.md
   - Reference:
+      - reference/installing.md
       - reference/models-file.md
       - reference/named-models.md
       - reference/tables.md
