@@ -106,6 +106,7 @@ nav:
       - explanations/benchmarks.md
       - explanations/paper-results.md
       - explanations/architecture.md
+      - explanations/contributing.md
   - Reference:
       - reference/installing.md
       - reference/models-file.md

@@ -33,11 +33,11 @@ class Differences:
             ahead, behind = found[1 : k + 1] - found[0], found[k + 1 :] - found[0]
             # At a bound or at the edge of what is possible, one side must do.
             one_sided = np.diag((points[1 : k + 1] == values) | (points[k + 1 :] == values))
-            reach = np.fmax(_norm(ahead), _norm(behind))
-            size = _norm(found[0]) or 1.0
+            reach = np.fmax(norm(ahead), norm(behind))
+            size = norm(found[0]) or 1.0
             # Terms that cancel, as in a polynomial of the year, are rounded at their own size and not at the result's.
             terms = size + np.nansum(np.abs(values) * reach / spacing)
-            bend = np.where(one_sided, 0.0, _norm(ahead + behind))
+            bend = np.where(one_sided, 0.0, norm(ahead + behind))
             straight = np.where(bend > 10 * self.precision * terms, 3e-5 * reach / bend, np.inf)
             straight[one_sided | np.isnan(bend)] = 0.0
             factor = np.maximum(np.minimum(straight, 1e-2 * terms / reach), least * size / reach)
@@ -67,5 +67,5 @@ class Differences:
         return np.asarray(self.slopes(values[None], self.spacing(values))[0])
 
 
-def _norm(vectors: Floats) -> Floats:
+def norm(vectors: Floats) -> Floats:
     return np.asarray(np.sqrt(np.vecdot(vectors, vectors)))

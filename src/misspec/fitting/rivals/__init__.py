@@ -1,4 +1,8 @@
-"""Several models on one table: shared folds, held-out scores, the verdict on them, replications and stacking."""
+"""Several models on one table: shared folds, held-out scores, the verdict on them, replications and stacking.
+
+`_design` deals out the folds. `_held_out` scores a model on them, and `_replicate` does the same on simulated outcomes.
+`_judging` hands the verdict what the fits know.
+"""
 
 from misspec.fitting.rivals._design import Design, design_for
 from misspec.fitting.rivals._held_out import HeldOut, hold_out, rivalry_doubts

@@ -16,7 +16,7 @@ from misspec.nn.passes._shortcuts import Parts
 
 def rectifying_in_place(parts: Parts) -> list[tuple[nn.Module, Callable[..., Any]]]:
     """A rule for each plain Sequential that has such a pair of layers."""
-    if nn.modules.module._has_any_global_hook():  # type: ignore[no-untyped-call]
+    if nn.modules.module._has_any_global_hook():
         return []
     drawn, rules = set(parts.linears.values()), []
     for stack in parts.network.modules():

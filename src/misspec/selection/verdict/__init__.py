@@ -1,4 +1,9 @@
-"""Which model is better on these data, would it win again, and can any be ruled out?"""
+"""Which model is better on these data, would it win again, and can any be ruled out?
+
+`_scoring` scores the data and the models' simulations. `_signflip` tests the paired differences, and `_rule` joins the
+two conditions of a rejection. `_confidence` finds the models that are behind, `_standing` adds what the fits know, and
+`_forecast` the chance of winning again. `_reasons`, `_doubts` and `_printing` put the outcome into words.
+"""
 
 from misspec.selection.verdict._compare import compare
 from misspec.selection.verdict._confidence import lags

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from misspec._checks import Floats
+from misspec.fitting._differences import norm
 from misspec.fitting.optimiser._problem import Mask
 from misspec.fitting.optimiser._surface import Arguments, Surface
 
@@ -69,10 +70,6 @@ def decompose(jacobian: Floats, error: Floats) -> Decomposition:
 
 def first_spacing(values: Floats) -> Floats:
     return 1e-5 * np.where(values == 0, 1.0, np.abs(values))
-
-
-def norm(vectors: Floats) -> Floats:
-    return np.asarray(np.sqrt(np.vecdot(vectors, vectors)))
 
 
 class Linearisation:
