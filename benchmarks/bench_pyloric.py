@@ -1,4 +1,4 @@
-"""Circuit e beside pyloric-network-simulator 0.1.3; the gain from a second core; the memory of a sweep."""
+"""Circuit e beside pyloric-network-simulator 0.1.3; a sweep beside single runs, on two cores, and its memory."""
 
 import argparse
 import os
@@ -15,6 +15,7 @@ from harness import figure, peak_bytes, seconds
 from misspec.neuro import pyloric
 
 CIRCUIT = pyloric.three_cell_circuit()
+SYNAPSES = ("AB-LP", "PD-LP", "AB-PY", "PD-PY", "LP-PD", "LP-PY", "PY-LP")
 FIRST_CALL = """
 import time
 from misspec.neuro import pyloric
@@ -72,9 +73,60 @@ def speed(duration):
     )
 
 
+def database(size):
+    """A sample of the 20 million circuits of Prinz et al. (2004)."""
+    rng = np.random.default_rng(0)
+    return [
+        pyloric.three_cell_circuit(
+            ab_pd=f"AB/PD {rng.integers(1, 6)}",
+            lp=f"LP {rng.integers(1, 6)}",
+            py=f"PY {rng.integers(1, 7)}",
+            strengths={name: rng.choice([0, 3, 10, 30, 100] + [1] * name.endswith("PY")) for name in SYNAPSES},
+        )
+        for _ in range(size)
+    ]
+
+
+def lanes():
+    """Against one circuit at a time, which is how `simulate` runs and how the first release swept."""
+    circuits, duration = database(128), 4000
+    pyloric.sweep(circuits[:8], 10.0)
+
+    def singly(some, **options):
+        return [pyloric.simulate(circuit, duration, sample_interval=None, **options) for circuit in some]
+
+    def abreast(**options):
+        return seconds(lambda: pyloric.sweep(circuits, duration, n_jobs=1, **options), repeats=1)
+
+    def silent(spikes, time):
+        return any(not len(train) or train[-1] < time - 2000 for train in spikes.values()) and time >= 2000
+
+    # In turns, because a shared processor's speed drifts.
+    turns = [(seconds(lambda k=k: singly(circuits[k::4]), repeats=1), abreast()) for k in range(4)]
+    alone, together = np.sum(turns, axis=0) / [1, 4]
+    figure("128 circuits of the database for 4 s, one at a time", len(circuits) / alone, "per s")
+    figure("the same as a sweep on one core", len(circuits) / together, "per s")
+    figure("speed-up from the lanes", alone / together, "x", at_least=3)
+    figure("speed-up at a tolerance of 3e-5, as in a fit's search", alone / abreast(tolerance=3e-5), "x")
+    figure("the same, giving up on circuits with a silent cell", alone / abreast(tolerance=3e-5, give_up=silent), "x")
+
+    some = circuits[:32]
+    exact = singly(some, tolerance=1e-10)
+    swept = pyloric.sweep(some, duration, sample_interval=duration, n_jobs=1).traces.values()
+    errors = [list(map(spike_error, traces, exact)) for traces in (singly(some), swept)]
+    for name, statistic in {"median": np.median, "ninth decile": lambda values: np.quantile(values, 0.9)}.items():
+        figure(f"largest error of a circuit's spikes, {name} of 32, one at a time", statistic(errors[0]), "ms")
+        figure("the same in a sweep", statistic(errors[1]), "ms")
+
+
+def spike_error(trace, exact):
+    pairs = [zip(trace.spikes[cell], exact.spikes[cell], strict=False) for cell in exact.spikes]
+    return max(abs(ours - theirs) for pair in pairs for ours, theirs in pair)
+
+
 def scaling():
     circuits = [pyloric.three_cell_circuit(strengths={"AB-LP": strength}) for strength in np.linspace(3, 100, 32)]
-    pyloric.sweep(circuits[:2], 10.0)
+    pyloric.sweep(circuits[:8], 10.0)
 
     def sweep_time(n_jobs):
         return seconds(lambda: pyloric.sweep(circuits, 10_000, n_jobs=n_jobs), repeats=1, clock=time.perf_counter)
@@ -103,5 +155,6 @@ if __name__ == "__main__":
     print("The pyloric circuit")
     speed(parser.parse_args().duration)
     first_calls()
+    lanes()
     scaling()
     memory()

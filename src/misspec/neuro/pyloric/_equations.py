@@ -18,6 +18,7 @@ STATE = (
     *("s_glutamate", "s_acetylcholine"),
 )
 TRANSMITTERS = ("glutamate", "acetylcholine")
+DECAYS = (40.0, 100.0)  # ms, by transmitter
 
 # The membrane's area is 0.628e-3 cm².
 NANOAMPERES = 0.628  # in 1 µA/cm²
@@ -71,8 +72,8 @@ def kinetics(v: Floats, variant: Variant) -> tuple[Floats, Floats]:
         (sigmoid(32.1, 5.5), 210 - 179.6 * sigmoid(55, -16.9)),
         (sigmoid(60, 6.2), 120 + 300 / (np.exp((v + 55) / 9) + np.exp(-(v + 65) / 16))),
         (sigmoid(56.9, 4.9), 77.2 - 58.4 * sigmoid(38.9, -26.5)),
-        (released, 40 * withheld + _SHORTEST_TAU),
-        (released, 100 * withheld + _SHORTEST_TAU),
+        (released, DECAYS[0] * withheld + _SHORTEST_TAU),
+        (released, DECAYS[1] * withheld + _SHORTEST_TAU),
     ]
     steady, tau = zip(*gates, strict=True)
     return np.stack(steady, axis=-1), np.stack(tau, axis=-1)
@@ -91,6 +92,15 @@ def gate_table(variant: Variant) -> Floats:
     table = aligned_zeros(n_rows, DEGREE + 1, 2, LANES)
     for which, values in enumerate([steady, 1 / tau]):
         table[:, :, which, 2 : len(STATE)] = np.linalg.solve(np.vander(nodes), values)
+    return table
+
+
+@cache
+def packed_table(variant: Variant) -> Floats:
+    """`gate_table` without padding or the slow synapse: (rows, DEGREE + 1, 24), each steady state before its rate."""
+    pairs = gate_table(variant)[..., 2 : len(STATE) - 1].swapaxes(-1, -2)
+    table = aligned_zeros(len(pairs), DEGREE + 1, pairs[0, 0].size)
+    table[:] = pairs.reshape(table.shape)
     return table
 
 

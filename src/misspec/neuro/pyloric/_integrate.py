@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
@@ -42,6 +43,15 @@ def check_settings(noise: object, tolerance: object) -> None:
         raise InputError(f"tolerance must lie from {_TOLERANCES[0]:g} to {_TOLERANCES[1]:g}, not {tolerance!r}.")
 
 
+class Leg(NamedTuple):
+    """What a kernel needs for one stretch, or for what is left of one."""
+
+    drive: Drive
+    output: Output
+    stop: float
+    switch: int
+
+
 class Integration:
     """One run of a circuit, which fills ``voltage`` at ``times`` as its `stretches` are consumed."""
 
@@ -51,47 +61,56 @@ class Integration:
         n_cells = len(circuit.cells)
         self.t, self.n_steps = 0.0, 0
         self.voltage = np.empty((n_cells, len(times)))
-        self._circuit, self._times, self._tolerance = circuit, times, float(tolerance)
+        self.circuit, self.tolerance, self.wiring = circuit, float(tolerance), _wiring(circuit)
+        self._times, self._sampled = times, 0
         self._bumps = None if noise is None else Bumps(noise, n_cells, np.random.default_rng(rng))
-        self._work = aligned_zeros(WORK_ROWS, n_cells, LANES)
-        self._work[0, :, : len(STATE)] = circuit.initial
+        self._injected = Drive(*_injected(circuit), np.empty((0, 0)), 0.0, 1.0)
+        self.longest = min(_LONGEST_STEP, self._bumps.spacing if self._bumps else math.inf)
+        self.proposal = min(_FIRST_STEP, self.longest)
+        self.raw_state = circuit.initial.copy()
 
     @property
     def state(self) -> Floats:
-        state = self._work[0, :, : len(STATE)].copy()
+        state = self.raw_state.copy()
         # A gate may overshoot its range by the tolerance, and the result must be valid as an initial state.
         state[:, 2:] = state[:, 2:].clip(0, 1)
         return state
 
     def stretches(self, duration: float) -> Iterator[list[Floats]]:
         """Run to ``duration``, yielding each cell's new spike times. Raises `DivergenceError`."""
-        n_cells = len(self._circuit.cells)
-        wiring, table = _wiring(self._circuit), gate_table(VARIANTS[self._circuit.variant])
-        switches, levels = _injected(self._circuit)
-        drive = Drive(switches, levels, np.empty((0, 0)), 0.0, 1.0)
-        longest = min(_LONGEST_STEP, self._bumps.spacing if self._bumps else math.inf)
-        step, sampled = min(_FIRST_STEP, longest), 0
+        table = gate_table(VARIANTS[self.circuit.variant])
+        work = aligned_zeros(WORK_ROWS, len(self.circuit.cells), LANES)
+        work[0, :, : len(STATE)] = self.raw_state
         while self.t < duration:
-            start, stop = self.t, float(min((self.t // STRETCH + 1) * STRETCH, duration))
-            if self._bumps:
-                weights, first = self._bumps.covering(start, stop)
-                drive = Drive(switches, levels, weights / NANOAMPERES, first, self._bumps.spacing)
-            times = self._times[sampled : np.searchsorted(self._times, stop, side="right")].copy()
-            spikes, n_spikes = np.empty((n_cells, _SPIKES_PER_CALL)), np.zeros(n_cells, np.int64)
-            output = Output(times, np.empty((n_cells, len(times))), spikes, n_spikes)
-            switch = int(np.searchsorted(switches, start, side="right"))
-            self.t, step, n_steps, n_samples = advance(
-                self._work, wiring, drive, table, output, start, stop, step, longest, self._tolerance, switch
-            )
-            self.n_steps += n_steps
-            if step == 0 or (self.t < stop and self.t - start <= n_steps * _SHORTEST_MEAN_STEP):
-                raise DivergenceError(self._diagnosis())
-            self.voltage[:, sampled : sampled + n_samples] = output.voltage[:, :n_samples]
-            sampled += n_samples
-            yield [row[:count].copy() for row, count in zip(spikes, n_spikes, strict=True)]
+            leg = self.next_leg(duration)
+            limits = (leg.stop, self.proposal, self.longest, self.tolerance)
+            reached = advance(work, self.wiring, leg.drive, table, leg.output, self.t, *limits, leg.switch)
+            yield self.finish(leg, work[0, :, : len(STATE)], *reached)
+
+    def next_leg(self, duration: float) -> Leg:
+        n_cells, drive = len(self.voltage), self._injected
+        stop = float(min((self.t // STRETCH + 1) * STRETCH, duration))
+        if self._bumps:
+            weights, first = self._bumps.covering(self.t, stop)
+            drive = Drive(drive.switches, drive.levels, weights / NANOAMPERES, first, self._bumps.spacing)
+        times = self._times[self._sampled : self._times.searchsorted(stop, side="right")].copy()
+        spikes, n_spikes = np.empty((n_cells, _SPIKES_PER_CALL)), np.zeros(n_cells, np.int64)
+        output = Output(times, np.empty((n_cells, len(times))), spikes, n_spikes)
+        return Leg(drive, output, stop, int(drive.switches.searchsorted(self.t, side="right")))
+
+    def finish(self, leg: Leg, state: Floats, t: float, proposal: float, n_steps: int, n_samples: int) -> list[Floats]:
+        """Take in what a kernel made of ``leg``, and return each cell's new spike times."""
+        covered, self.t, self.proposal = t - self.t, t, proposal
+        self.raw_state[:] = state
+        self.n_steps += n_steps
+        if proposal == 0 or (t < leg.stop and covered <= n_steps * _SHORTEST_MEAN_STEP):
+            raise DivergenceError(self._diagnosis())
+        self.voltage[:, self._sampled : self._sampled + n_samples] = leg.output.voltage[:, :n_samples]
+        self._sampled += n_samples
+        return [row[:count].copy() for row, count in zip(leg.output.spikes, leg.output.n_spikes, strict=True)]
 
     def _diagnosis(self) -> str:
-        circuit, state = self._circuit, self.state
+        circuit, state = self.circuit, self.state
         names = list(circuit.cells)
         farthest, emptiest = int(np.abs(state[:, 0]).argmax()), int(state[:, 1].argmin())
         if abs(state[farthest, 0]) > VOLTAGE_LIMIT - 1:

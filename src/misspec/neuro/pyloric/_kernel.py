@@ -14,22 +14,24 @@ from numpy.typing import NDArray
 from misspec._checks import Floats
 from misspec.neuro._compiled import cached_njit
 from misspec.neuro.pyloric._equations import DEGREE, LANES, ROWS_PER_MV, STATE, VOLTAGE_LIMIT
-from misspec.neuro.pyloric._lanes import filled, lane, load, store, with_lane
+from misspec.neuro.pyloric._lanes import access, lane, with_lane
 from misspec.neuro.pyloric._tableau import DIAGONAL, ERROR_WEIGHTS, EXPLICIT, IMPLICIT, NODES, ORDER, STAGES
 
 SPIKE_THRESHOLD = -10.0
 NOISE_REACH = 10  # bumps on either side of a time; the next one weighs less than 2e-11
 WORK_ROWS = STAGES + 4
-_NERNST = 12.2  # RT/2F in mV
-_SMALLEST_STEP = 1e-9
+NERNST = 12.2  # RT/2F in mV
+SMALLEST_STEP = 1e-9
 _ATTEMPTS_PER_CALL = 200_000  # a fraction of a second, after which Python can answer Ctrl-C
 
 _V, _CA, _M_NA, _M_CAT, _M_CAS, _M_A, _M_KCA, _M_KD, _M_H, _H_NA, _H_CAT, _H_CAS, _H_A = range(len(STATE) - 2)
 _COEFFICIENTS = np.stack([EXPLICIT] * 2 + [IMPLICIT] * (LANES - 2), axis=-1)
-_BUMP = np.exp(-(np.arange(-NOISE_REACH, NOISE_REACH + 1) ** 2) / 4)
+BUMP = np.exp(-(np.arange(-NOISE_REACH, NOISE_REACH + 1) ** 2) / 4)
 
 # The tolerance is in units of 100 mV, of 10 µM, and of a gate's full range.
-_ERROR_SCALE = np.array([0.01, 0.1] + [1.0] * (LANES - 2))
+ERROR_SCALE = np.array([0.01, 0.1] + [1.0] * (LANES - 2))
+
+load, store, filled = access(LANES, LANES)
 
 
 class Wiring(NamedTuple):
@@ -64,7 +66,7 @@ def smooth_noise(weights: Floats, stream: int, position: float) -> float:
     offset = position - nearest
     ratio, total = math.exp(offset / 2), 0.0
     for k in range(2 * NOISE_REACH, -1, -1):
-        total = total * ratio + _BUMP[k] * weights[nearest - NOISE_REACH + k, stream]
+        total = total * ratio + BUMP[k] * weights[nearest - NOISE_REACH + k, stream]
     return total * math.exp(-offset * (offset / 4 + NOISE_REACH / 2))
 
 
@@ -75,16 +77,16 @@ def sample_noise(weights: Floats, positions: Floats, out: Floats) -> None:
 
 
 @njit(error_model="numpy")
-def _hermite(x: float, start: float, end: float, start_slope: float, end_slope: float) -> float:
+def hermite(x: float, start: float, end: float, start_slope: float, end_slope: float) -> float:
     rise = end - start
     return start + x * (rise + (1 - x) * ((1 - x) * (start_slope - rise) - x * (end_slope - rise)))
 
 
 @njit(error_model="numpy")
-def _crossing(start: float, end: float, start_slope: float, end_slope: float) -> float:
+def crossing(start: float, end: float, start_slope: float, end_slope: float) -> float:
     x, width = 0.5, 0.25
     for _ in range(30):
-        x += width if _hermite(x, start, end, start_slope, end_slope) < SPIKE_THRESHOLD else -width
+        x += width if hermite(x, start, end, start_slope, end_slope) < SPIKE_THRESHOLD else -width
         width /= 2
     return x
 
@@ -152,8 +154,8 @@ def advance(
                 # Near a value whose logarithm is known, the series of atanh gives Nernst's potential to 1e-11 mV.
                 u = (calcium - anchors[c, 0]) / (calcium + anchors[c, 0])
                 if not abs(u) < 0.02:
-                    u, anchors[c, 0], anchors[c, 1] = 0.0, calcium, _NERNST * math.log(3000 / calcium)
-                calcium_reversal = anchors[c, 1] - 2 * _NERNST * u * (1 + u * u * (1 / 3 + u * u * 0.2))
+                    u, anchors[c, 0], anchors[c, 1] = 0.0, calcium, NERNST * math.log(3000 / calcium)
+                calcium_reversal = anchors[c, 1] - 2 * NERNST * u * (1 + u * u * (1 / 3 + u * u * 0.2))
                 g_na = g[c, 0] * x[c, _H_NA] * x[c, _M_NA] ** 3
                 g_ca = g[c, 1] * x[c, _H_CAT] * x[c, _M_CAT] ** 3 + g[c, 2] * x[c, _H_CAS] * x[c, _M_CAS] ** 3
                 g_k = g[c, 3] * x[c, _H_A] * x[c, _M_A] ** 3 + g[c, 4] * x[c, _M_KCA] ** 4 + g[c, 5] * x[c, _M_KD] ** 4
@@ -172,7 +174,7 @@ def advance(
             total = filled(0.0)
             for j in range(STAGES):
                 total = total + filled(ERROR_WEIGHTS[j]) * load(slopes, j * n_cells + c)
-            total = total * load(_ERROR_SCALE, 0)
+            total = total * load(ERROR_SCALE, 0)
             squares = 0.0
             for k in range(LANES):
                 squares += lane(total * total, k)
@@ -184,12 +186,12 @@ def advance(
             for c in range(n_cells):
                 ends = (state[c, _V], x[c, _V], step * slopes[0, c, _V], step * slopes[STAGES, c, _V])
                 if ends[0] < SPIKE_THRESHOLD <= ends[1]:
-                    spikes[c, n_spikes[c]] = t + step * _crossing(*ends)
+                    spikes[c, n_spikes[c]] = t + step * crossing(*ends)
                     n_spikes[c] += 1
                     full |= n_spikes[c] == spikes.shape[1]
                 sample = n_samples
                 while sample < len(times) and times[sample] <= end:
-                    voltage[c, sample] = _hermite((times[sample] - t) / step if step else 0.0, *ends)
+                    voltage[c, sample] = hermite((times[sample] - t) / step if step else 0.0, *ends)
                     sample += 1
                 store(state, c, load(x, c))
                 store(slopes, c, load(slopes, STAGES * n_cells + c))
@@ -206,7 +208,7 @@ def advance(
             growth = min(max(0.85 * error ** (-1 / ORDER), 0.2), 1.0 if rejected else 3.0)
             proposal = min(step * growth, longest)
         rejected = error > 1
-        if proposal < _SMALLEST_STEP:
+        if proposal < SMALLEST_STEP:
             return t, 0.0, n_steps, n_samples
         if t == stop or full:
             break

@@ -1,26 +1,32 @@
 """Many circuits at once, keeping their summaries."""
 
 import math
-from collections.abc import Hashable, Iterable, Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 import numpy as np
 
 from misspec._checks import Floats, Seed
 from misspec._errors import InputError, warn
 from misspec._jobs import run_jobs
+from misspec.neuro.pyloric._batch import better_abreast, run_abreast, run_singly, shape_of
 from misspec.neuro.pyloric._circuit import Circuit, checked_circuit
-from misspec.neuro.pyloric._integrate import DEFAULT_TOLERANCE, DivergenceError, Integration, check_settings
+from misspec.neuro.pyloric._integrate import DEFAULT_TOLERANCE, Integration, check_settings
 from misspec.neuro.pyloric._noise import InputNoise
 from misspec.neuro.pyloric._rhythm import CellSummary, Rhythm, rhythm
 from misspec.neuro.pyloric._simulate import Trace, sample_times, trace_of
+from misspec.neuro.pyloric._stages import WIDTH
 
 if TYPE_CHECKING:
     import pandas as pd
 
 SPIKES_KEPT = 2048
+_LARGEST_BATCH = 128  # lanes stand idle at the end of a batch, so a longer one wastes less
+
+GiveUp: TypeAlias = Callable[[Mapping[str, Floats], float], bool]
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,7 +37,7 @@ class Sweep:
     ----------
     table
         A row for each circuit: ``pyloric``, the pacemaker's ``period`` in ms, ``diverged``, and for those that did,
-        the time ``diverged_at`` in ms and the ``error``.
+        the time ``diverged_at`` in ms and the ``error``. ``given_up_at`` is the time at which ``give_up`` ended it.
     cells
         A row for each circuit and cell, with the columns of `Trace.summary`; missing values where it diverged.
     traces
@@ -44,10 +50,10 @@ class Sweep:
     warnings: tuple[str, ...]
 
 
-class _Outcome(NamedTuple):
+class _Ending(NamedTuple):
     rhythm: Rhythm
     trace: Trace | None = None
-    diverged_at: float = math.nan
+    stopped_at: float = math.nan
     error: str = ""
 
 
@@ -59,14 +65,21 @@ def sweep(
     sample_interval: float | None = None,
     noise: InputNoise | None = None,
     tolerance: float = DEFAULT_TOLERANCE,
+    give_up: GiveUp | None = None,
     n_jobs: int = -1,
     rng: Seed = None,
 ) -> Sweep:
     """Run each circuit as `simulate` does, on all cores or on the joblib backend that you have chosen.
 
+    Circuits with the same number of cells are stepped eight at a time in the processor's vector lanes. Their results
+    agree with those of `simulate` to the accuracy of either, and do not depend on the number of jobs.
+
     Without a ``sample_interval`` only summaries are kept, and memory does not depend on ``duration``: spikes are all
     counted, and the other statistics describe the latest stretch in which no cell fired over 2,048 times.
     A circuit that diverges is marked, and the others finish. Each circuit draws its own noise, whatever the backend.
+
+    ``give_up(spikes, time)`` is called after each simulated second, with each cell's spike times so far. If it returns
+    True the circuit is stopped, has no trace, and is summarised up to then.
     """
     import joblib
     import pandas as pd
@@ -81,17 +94,37 @@ def sweep(
     for key, circuit in named.items():
         checked_circuit(circuit, f"circuits[{key!r}]")
 
-    parent = np.random.default_rng(rng)
-    tasks = ((circuit, parent.spawn(1)[0] if noise else None) for circuit in named.values())
-    work = partial(_run, duration=duration, discard=discard, times=times, noise=noise, tolerance=tolerance)
-    # The kernel releases the GIL, so threads serve without starting a process. A backend set by the caller wins.
+    if not (give_up is None or callable(give_up)):
+        raise InputError(f"give_up must be a function of (spikes by cell, time in ms), not {give_up!r}.")
+
+    ordered = list(named.values())
+    rngs = np.random.default_rng(rng).spawn(len(ordered)) if noise else [None] * len(ordered)
+    batches = _batches(ordered, tolerance, n_jobs)
+    tasks = (([(ordered[i], rngs[i]) for i in positions], abreast) for positions, abreast in batches)
+    work = partial(
+        _run, duration=duration, discard=discard, times=times, noise=noise, tolerance=tolerance, give_up=give_up
+    )
+    endings: dict[int, _Ending] = {}
+    # The kernels release the GIL, so threads serve without starting a process. A backend set by the caller wins.
     with joblib.parallel_config(prefer="threads"):
-        results = run_jobs(work, tasks, n_jobs=n_jobs, description="Circuits", total=len(named))
-        outcomes = dict(zip(named, results, strict=True))
+        results = run_jobs(work, tasks, n_jobs=n_jobs, description="Circuits", total=len(named), steps=len)
+        for (positions, _), batch in zip(batches, results, strict=True):
+            endings.update(zip(positions, batch, strict=True))
+    outcomes = {key: endings[position] for position, key in enumerate(named)}
 
     table = pd.DataFrame(
-        [(o.rhythm.pyloric, o.rhythm.period, bool(o.error), o.diverged_at, o.error) for o in outcomes.values()],
-        columns=["pyloric", "period", "diverged", "diverged_at", "error"],
+        [
+            (
+                o.rhythm.pyloric,
+                o.rhythm.period,
+                bool(o.error),
+                o.stopped_at if o.error else math.nan,
+                o.error,
+                math.nan if o.error else o.stopped_at,
+            )
+            for o in outcomes.values()
+        ],
+        columns=["pyloric", "period", "diverged", "diverged_at", "error", "given_up_at"],
         index=pd.Index(list(named), name="circuit", tupleize_cols=False),
     )
     rows = {(key, cell): summary for key, o in outcomes.items() for cell, summary in o.rhythm.cells.items()}
@@ -106,36 +139,64 @@ def sweep(
     return Sweep(table, cells.astype({"spikes": "Int64", "bursts": "Int64"}), traces, warn(doubts))
 
 
+def _batches(circuits: Sequence[Circuit], tolerance: float, n_jobs: int | None) -> list[tuple[list[int], bool]]:
+    """The positions of each job's circuits, and whether it steps them abreast, which must not depend on the workers."""
+    import joblib
+
+    n_workers = n_jobs if isinstance(n_jobs, int) and n_jobs > 0 else joblib.cpu_count()
+    groups = defaultdict(list)
+    for position, circuit in enumerate(circuits):
+        groups[shape_of(circuit)].append(position)
+    batches = []
+    for group in groups.values():
+        abreast = better_abreast(len(group), tolerance)
+        n_batches = n_workers * math.ceil(len(group) / n_workers / _LARGEST_BATCH)
+        n_batches = min(n_batches, math.ceil(len(group) / WIDTH)) if abreast else len(group)
+        batches += [(group[first::n_batches], abreast) for first in range(n_batches)]
+    return batches
+
+
+class _Watch:
+    """One run of a sweep and its spikes: all of them if it is sampled, and otherwise the latest."""
+
+    def __init__(self, run: Integration, discard: float, give_up: GiveUp | None) -> None:
+        self._run, self._discard, self._give_up = run, discard, give_up
+        self._kept = slice(None if run.voltage.size else -SPIKES_KEPT, None)
+        self._trains = dict.fromkeys(run.circuit.cells, np.empty(0))
+        self._counts = dict.fromkeys(run.circuit.cells, 0)
+
+    def receive(self, spikes: list[Floats]) -> bool:
+        for cell, new in zip(self._trains, spikes, strict=True):
+            self._trains[cell] = np.concatenate([self._trains[cell], new])[self._kept]
+            self._counts[cell] += len(new) - int(new.searchsorted(self._discard))
+        return self._give_up is None or not self._give_up(dict(self._trains), self._run.t)
+
+    def ending(self, duration: float, times: Floats, error: str) -> _Ending:
+        run, trains = self._run, self._trains
+        stopped_at = run.t if run.t < duration else math.nan
+        if error or run.t <= self._discard:
+            unknown = dict.fromkeys(trains, CellSummary(None, None, None))
+            return _Ending(Rhythm(unknown, math.nan, False), None, stopped_at, error)
+        start = max([self._discard, *(train[0] for cell, train in trains.items() if self._counts[cell] > len(train))])
+        found = rhythm({cell: train[train >= start] for cell, train in trains.items()}, start, run.t)
+        counted = {cell: found.cells[cell]._replace(spikes=count) for cell, count in self._counts.items()}
+        whole = len(times) and run.t == duration
+        trace = trace_of(run.circuit, run, times, [list(trains.values())], self._discard) if whole else None
+        return _Ending(found._replace(cells=counted), trace, stopped_at, "")
+
+
 def _run(
-    task: tuple[Circuit, Seed],
+    task: tuple[list[tuple[Circuit, Seed]], bool],
     *,
     duration: float,
     discard: float,
     times: Floats,
     noise: InputNoise | None,
     tolerance: float,
-) -> _Outcome:
-    circuit, rng = task
-    run = Integration(circuit, times, tolerance=tolerance, noise=noise, rng=rng)
-    try:
-        if not len(times):
-            return _Outcome(_latest_rhythm(list(circuit.cells), run.stretches(duration), discard, duration))
-        trace = trace_of(circuit, run, times, list(run.stretches(duration)), discard)
-        return _Outcome(rhythm(trace.spikes, discard, duration), trace)
-    except DivergenceError as error:
-        unknown = dict.fromkeys(circuit.cells, CellSummary(None, None, None))
-        return _Outcome(Rhythm(unknown, math.nan, False), None, run.t, str(error))
-
-
-def _latest_rhythm(cells: list[str], stretches: Iterator[list[Floats]], discard: float, stop: float) -> Rhythm:
-    rings, counts = np.full((len(cells), SPIKES_KEPT), -math.inf), [0] * len(cells)
-    for trains in stretches:
-        for row, train in enumerate(trains):
-            new = train[train >= discard]
-            rings[row, np.arange(counts[row], counts[row] + len(new)) % SPIKES_KEPT] = new
-            counts[row] += len(new)
-    rings.sort()
-    start = max(discard, rings[:, 0].max())
-    found = rhythm({cell: ring[ring >= start] for cell, ring in zip(cells, rings, strict=True)}, start, stop)
-    counted = {cell: found.cells[cell]._replace(spikes=count) for cell, count in zip(cells, counts, strict=True)}
-    return found._replace(cells=counted)
+    give_up: GiveUp | None,
+) -> list[_Ending]:
+    circuits, abreast = task
+    runs = [Integration(circuit, times, tolerance=tolerance, noise=noise, rng=rng) for circuit, rng in circuits]
+    watches = [_Watch(run, discard, give_up) for run in runs]
+    errors = (run_abreast if abreast else run_singly)(runs, duration, lambda i, spikes: watches[i].receive(spikes))
+    return [watch.ending(duration, times, errors.get(index, "")) for index, watch in enumerate(watches)]
