@@ -11,7 +11,7 @@ from harness import figure, peak_bytes, seconds
 
 from misspec import MisspecWarning
 from misspec.neuro import population
-from misspec.neuro.population import _meso_kernel
+from misspec.neuro.population.mesoscopic import _recursion
 
 os.environ["PYNEST_QUIET"] = "1"
 import nest
@@ -149,13 +149,9 @@ def growth():
         figure(f"{name}: memory for each further bin and population", (peaks[1] - peaks[0]) / 180_000, "B", at_most=64)
 
     def beyond_output(current):
-        counts, fixed = np.empty(current.shape), _meso_kernel.coefficients(COLUMN, meso.dt, meso.history)
-
-        def work():
-            state = _meso_kernel.initial_state(COLUMN, meso.history, meso.start)
-            _meso_kernel.run(fixed, state, current, counts, _meso_kernel.DRAWN, np.random.default_rng(0))
-
-        return peak_bytes(work) - counts.nbytes
+        counts = np.empty(current.shape)
+        # Less the expected counts and the copy of the current.
+        return peak_bytes(lambda: _recursion.run(meso._dynamics, current, counts, _recursion.DRAWN)) - 2 * counts.nbytes
 
     # Both take one call of the kernel: each call leaves about 1 KiB of numba's own for the garbage collector.
     brief, lasting = beyond_output(long[:3000]), beyond_output(long[:30_000])

@@ -31,7 +31,7 @@ print(f"Fitted to 10 s under a sine wave, in at most {result.starts['n_passes'].
 # The fit saw a smooth wave of up to 0.25 mA. The test is steps of 0.5 mA.
 steps = np.vstack([np.zeros((2000, 2)), *[population.step_input(4, [0.5, 0.5], start=1, stop=3)] * 3])
 test, *repeats = (network.simulate(steps, burn_in=2, rng=rng) for _ in range(6))
-models = {"effective": result.model, "averaged": averaged}
+models = {"effective": result, "averaged": averaged}
 
 print("RMSE in Hz against trials of the network, under steps (10 ms windows; mean over E, I and pairs of trials):")
 trials = {name: [model.simulate(test, rng=rng) for _ in range(10)] for name, model in models.items()}
@@ -46,10 +46,11 @@ for name, error in errors.items():
 windows = test.in_windows(0.2)
 verdict = misspec.compare(models, windows, groups=windows.groups(0.4), rng=rng)
 print(f"\n{verdict}\n")
-by_bin = misspec.compare(models, test, groups=test.groups(0.4), rng=rng).probability.loc["effective", "averaged"]
-print(f"With single bins as observations, the criterion's figure for the effective model is {by_bin:.3f}.")
+figures = verdict.windows.probability["averaged"]
+print(f"The criterion's figure against the averaged model, by width:\n{figures.round(3).to_string()}")
 
 arguments.out.mkdir(parents=True, exist_ok=True)
 misspec.plot.population.activity(test, models, n_trials=20, rng=rng).savefig(arguments.out / "activity.png")
 misspec.plot.population.estimates(result).savefig(arguments.out / "estimates.png")
-print(f"\nThe pictures are in {arguments.out}.")
+misspec.report.write(result, arguments.out / "fit.html")
+print(f"\nThe pictures and the report are in {arguments.out}.")

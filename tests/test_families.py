@@ -135,7 +135,16 @@ def populations():
     }, data
 
 
-FITTED_ELSEWHERE = [distributions, least_squares, classifiers, networks, flows, circuits, populations]
+def population_fits():
+    from misspec.neuro import population
+
+    truth = population.MesoscopicModel(population.two_populations().with_parameters({"j_theta": 0}), history=50)
+    data = truth.simulate(population.step_input(1, [0.5, 0.5], start=0.4, stop=0.8), seen={"E": 110, "I": 27}, rng=0)
+    starts = {"good": truth, "flat": truth.with_parameters({"resistance": 0})}
+    return {name: population.fit(model, data, free="c", starts=1) for name, model in starts.items()}, data
+
+
+FITTED_ELSEWHERE = [distributions, least_squares, classifiers, networks, flows, circuits, populations, population_fits]
 
 
 @pytest.mark.parametrize("family", FITTED_ELSEWHERE, ids=lambda family: family.__name__)

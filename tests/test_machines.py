@@ -178,7 +178,7 @@ def test_a_console_without_greek_gets_the_whole_result(tmp_path):
 def test_the_simulators_compile_where_nothing_can_be_written(tmp_path):
     copy = shutil.copytree(Path(misspec.__file__).parent, tmp_path / "misspec", ignore=lambda *_: ["__pycache__"])
     # A file in a folder's place stops even root.
-    for blocked in (copy / "neuro/pyloric/__pycache__", copy / "neuro/population/__pycache__", tmp_path / "home"):
+    for blocked in (*(file.parent / "__pycache__" for file in copy.glob("neuro/**/__init__.py")), tmp_path / "home"):
         blocked.touch()
     settings = {key: value for key, value in os.environ.items() if key not in ("NUMBA_CACHE_DIR", "XDG_CACHE_HOME")}
     program = """

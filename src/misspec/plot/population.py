@@ -5,21 +5,17 @@ from collections.abc import Mapping
 import numpy as np
 from matplotlib.figure import Figure
 
-from misspec._checks import Seed, integer, one_of
+from misspec._checks import Seed, integer, of_type, one_of
 from misspec._errors import InputError
 from misspec.neuro.population import Fit, MesoscopicModel, MicroscopicNetwork, Recording
-from misspec.neuro.population._network import KINDS, locate
-from misspec.neuro.population._recording import check_is_recording, first_scored, windowed_activity, windowed_mean
 from misspec.plot._style import COLOURS, GREY, label, line, new_figure
 
 __all__ = ["activity", "estimates"]
 
-_WIDEST_FACTOR = 1000
-
 
 def activity(
     data: Recording,
-    models: MesoscopicModel | Mapping[str, MesoscopicModel | MicroscopicNetwork] | None = None,
+    models: MesoscopicModel | Fit | Mapping[str, MesoscopicModel | Fit | MicroscopicNetwork] | None = None,
     *,
     prediction: str = "free",
     width: float = 0.02,
@@ -36,19 +32,23 @@ def activity(
     width
         Activity is averaged over windows of this many seconds.
     """
-    check_is_recording(data)
+    of_type(data, "data", Recording)
     one_of(prediction, "prediction", ("free", "conditional"))
     n_trials, rng = integer(n_trials, "n_trials", minimum=2), np.random.default_rng(rng)
     named = models if isinstance(models, Mapping) else {} if models is None else {"model": models}
     observed, count = data.activity(width), len(data.sizes)
-    times = first_scored(data) * data.dt + (np.arange(len(observed)) + 0.5) * width
+    times = data.window_means((np.arange(len(data.counts)) + 0.5) * data.dt, width)
+    neuron_seconds = np.array([size * data.dt or np.nan for size in data.sizes.values()])
 
     figure, grid = new_figure(count + 1, size=(8, 1.8 + 1.9 * count), sharex=True, height_ratios=[2] * count + [1])
     *panels, bottom = grid[:, 0]
     for column, (axes, name) in enumerate(zip(panels, data.sizes, strict=True)):
         axes.plot(times, observed[:, column], color=GREY, linewidth=0.8, label="recorded")
         axes.set_ylabel(f"Activity of {label(name, longest=12)} (Hz)")
-    for index, (name, model) in enumerate(named.items()):
+        if not data.sizes[name]:
+            axes.text(0.5, 0.5, "No neuron was seen", transform=axes.transAxes, ha="center", color=GREY)
+    for index, (name, given) in enumerate(named.items()):
+        model = given.model if isinstance(given, Fit) else given
         if not isinstance(model, MesoscopicModel | MicroscopicNetwork):
             raise InputError(f"Model {name!r} is a {type(model).__name__}, not a MesoscopicModel.")
         if prediction == "free":
@@ -57,13 +57,13 @@ def activity(
             for column, axes in enumerate(panels):
                 axes.fill_between(times, low[:, column], high[:, column], color=line(index)["color"], alpha=0.2, lw=0)
         elif isinstance(model, MesoscopicModel):
-            mean = windowed_activity(data, model.expected_counts(data), width)
+            mean = data.window_means(model.expected_counts(data), width) / neuron_seconds
         else:
             raise InputError(f"Model {name!r} is microscopic, and has no conditional prediction. Use 'free'.")
         for column, axes in enumerate(panels):
             axes.plot(times, mean[:, column], linewidth=1.4, label=label(name), **line(index))
 
-    for column, (name, current) in enumerate(zip(data.sizes, windowed_mean(data, data.current, width).T, strict=True)):
+    for column, (name, current) in enumerate(zip(data.sizes, data.window_means(data.current, width).T, strict=True)):
         dashes = ("-", "--", ":", "-.")[column % 4]
         bottom.plot(times, current, color="black", linestyle=dashes, linewidth=1, label=f"to {label(name, longest=12)}")
     bottom.set(xlabel="Time (s)", ylabel="Input (mA)")
@@ -78,33 +78,28 @@ def activity(
 
 
 def estimates(result: Fit, *, n_optima: int = 4) -> Figure:
-    """The values at the best ``n_optima`` optima, with two Laplace errors each way. Hollow marks are undetermined.
+    """The values at the best ``n_optima`` optima, with two errors each way. Hollow marks are undetermined.
 
     A positive parameter's bar is symmetric in its logarithm, and ends at a factor of 1,000.
     """
     if not isinstance(result, Fit):
         raise InputError(f"result must be what population.fit returns, not a {type(result).__name__}.")
     optima = result.optima[: integer(n_optima, "n_optima", maximum=len(COLOURS))]
-    by_kind: dict[str, list[str]] = {}
-    for name in optima[0].parameters:
-        by_kind.setdefault(locate(result.model.network, name)[0], []).append(name)
+    tables = [optimum.table for optimum in optima]
+    by_kind = {kind: list(rows.index) for kind, rows in tables[0].groupby("kind", sort=False)}
     heights = [len(names) for names in by_kind.values()]
     height = 0.6 + 0.55 * len(heights) + (0.14 + 0.07 * len(optima)) * sum(heights)
     figure, grid = new_figure(len(by_kind), size=(7, height), height_ratios=heights)
     for axes, (kind, names) in zip(grid[:, 0], by_kind.items(), strict=True):
-        for index, optimum in enumerate(optima):
-            colour, shift = COLOURS[index], 0.8 * (index + 0.5) / len(optima) - 0.4
-            values, errors = np.array([(optimum.parameters[name], optimum.errors[name]) for name in names]).T
-            rows, low, high = np.arange(len(names)) + shift, values - 2 * errors, values + 2 * errors
-            if KINDS[kind].low == 0:
-                factor = np.exp(np.minimum(2 * errors / values, np.log(_WIDEST_FACTOR)))
-                low, high = values / factor, np.minimum(values * factor, KINDS[kind].high)
-            axes.hlines(rows, low, high, color=colour)
-            faces = ["white" if name in optimum.undetermined else colour for name in names]
-            axes.scatter(values, rows, s=22, facecolors=faces, edgecolors=colour, zorder=3)
+        for index, table in enumerate(tables):
+            colour, own = COLOURS[index], table.loc[names]
+            rows = np.arange(len(names)) + 0.8 * (index + 0.5) / len(optima) - 0.4
+            axes.hlines(rows, own["low"], own["high"], color=colour)
+            faces = [colour if determined else "white" for determined in own["determined"]]
+            axes.scatter(own["value"], rows, s=22, facecolors=faces, edgecolors=colour, zorder=3)
         axes.set_yticks(range(len(names)), [label(name) for name in names])
-        axes.set(ylim=(len(names) - 0.5, -0.5), xlabel=f"{kind} ({KINDS[kind].unit})".removesuffix(" ()"))
-        if KINDS[kind].low == 0 and axes.dataLim.x1 > 30 * axes.dataLim.x0:
+        axes.set(ylim=(len(names) - 0.5, -0.5), xlabel=f"{kind} ({own['unit'].iloc[0]})".removesuffix(" ()"))
+        if own["unit"].iloc[0] != "mV" and 0 < 30 * axes.dataLim.x0 < axes.dataLim.x1:
             axes.set_xscale("log")
     for index, optimum in enumerate(optima):
         behind = optima[0].log_posterior - optimum.log_posterior

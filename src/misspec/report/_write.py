@@ -15,6 +15,7 @@ _PAGES = {
     "Calibration": "selection:calibration_page",
     "Criteria": "selection:criteria_page",
     "Fits": "curves:fits_page",
+    "population.Fit": "_population:fit_page",
     "Run": "networks:run_page",
     "Evaluation": "networks:evaluation_page",
     "Study": "networks:study_page",
@@ -47,14 +48,15 @@ def page_for(*results: object) -> Page:
 
 
 def _kind(result: object) -> str | None:
-    return type(result).__name__ if type(result).__module__.startswith("misspec.") else None
+    """The name of one of our classes. Where families share a name, the family's comes first."""
+    path, name = type(result).__module__.split("."), type(result).__name__
+    return next((key for part in path if (key := f"{part}.{name}") in _PAGES), name) if path[0] == "misspec" else None
 
 
 def page_of(result: object) -> Page:
     if isinstance(result, Page):
         return result
-    kind = type(result).__name__
-    if _kind(result) not in _PAGES:
-        raise InputError(f"There is no report for a {kind}. Reports exist for: {', '.join(_PAGES)}.")
+    if (kind := _kind(result)) not in _PAGES:
+        raise InputError(f"There is no report for a {type(result).__name__}. Reports exist for: {', '.join(_PAGES)}.")
     page: Page = pkgutil.resolve_name(f"misspec.report.{_PAGES[kind]}")(result)
     return page

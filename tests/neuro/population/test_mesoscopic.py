@@ -13,11 +13,11 @@ from misspec.neuro.population import (
     Network,
     Recording,
     _exp,
-    _meso_kernel,
     four_populations,
     sine_input,
     step_input,
 )
+from misspec.neuro.population.mesoscopic import _recursion
 
 
 def literal_expected_counts(model, data, *, as_nest=False):
@@ -147,7 +147,7 @@ def test_counts_scatter_binomially_round_what_the_likelihood_expects():
 def test_a_run_does_not_depend_on_how_it_is_cut_into_calls(irregular, monkeypatch):
     model, current = MesoscopicModel(irregular), np.zeros((500, 3))
     whole = model.simulate(current, rng=0)
-    monkeypatch.setattr(_meso_kernel, "_BINS_PER_CALL", 7)
+    monkeypatch.setattr(_recursion, "_BINS_PER_CALL", 7)
     np.testing.assert_array_equal(model.simulate(current, rng=0).counts, whole.counts)
 
 
@@ -178,7 +178,7 @@ def test_a_model_refuses_what_does_not_match_it(column):
     model, counts = MesoscopicModel(column), np.zeros((10, 2))
     for data, message in [
         (Recording(counts, {"I": 109, "E": 438}), "order must be the same"),
-        (Recording(counts, {"E": 400, "I": 109}), "'E': 400"),
+        (Recording(counts, {"E": 500, "I": 109}), "sees 500 neurons of population 'E', but the model has only 438"),
         (Recording(counts, column.sizes, dt=0.002), "dt=0.002"),
         (counts, "Expected a Recording"),
     ]:

@@ -3,7 +3,8 @@ import pytest
 import torch
 
 from misspec import InputError
-from misspec.neuro.population import MesoscopicModel, Recording, _torch, fit, sine_input
+from misspec.neuro.population import MesoscopicModel, Recording, fit, sine_input
+from misspec.neuro.population.mesoscopic import _torch
 
 CONTINUOUS = ["w", "p", "tau_m", "tau_s", "c", "delta_u", "j_theta", "tau_theta", "u_rest", "u_th", "u_r", "resistance"]
 

@@ -5,20 +5,24 @@ from misspec._errors import require
 
 require("neuro", "numba", "emcee")
 
-from misspec.neuro.population._fit import fit
-from misspec.neuro.population._inputs import impulse_input, ornstein_uhlenbeck_input, sine_input, step_input
-from misspec.neuro.population._mesoscopic import MesoscopicModel
-from misspec.neuro.population._microscopic import MicroscopicNetwork, Spikes
 from misspec.neuro.population._network import Network
-from misspec.neuro.population._posterior import PosteriorSample
 from misspec.neuro.population._presets import (
     four_populations,
     heterogeneous_network,
     oscillatory_populations,
     two_populations,
 )
-from misspec.neuro.population._recording import Recording, rmse
-from misspec.neuro.population._results import Fit, Optimum
+from misspec.neuro.population.inference import Fit, Optimum, PosteriorSample, fit
+from misspec.neuro.population.mesoscopic import MesoscopicModel
+from misspec.neuro.population.microscopic import MicroscopicNetwork, Spikes
+from misspec.neuro.population.recordings import (
+    Recording,
+    impulse_input,
+    ornstein_uhlenbeck_input,
+    rmse,
+    sine_input,
+    step_input,
+)
 
 __all__ = [
     "Fit",

@@ -16,7 +16,7 @@ from misspec._errors import InputError
 MOST_NEURONS = 10**12
 
 
-class Kind(NamedTuple):
+class ParameterKind(NamedTuple):
     """What is known of one kind of parameter."""
 
     unit: str
@@ -26,20 +26,20 @@ class Kind(NamedTuple):
 
 
 KINDS = {
-    "w": Kind("mV"),
-    "p": Kind("", 0, 1, closed=True),
-    "tau_m": Kind("s", 0),
-    "tau_s": Kind("s", 0),
-    "c": Kind("Hz", 0),
-    "delta_u": Kind("mV", 0),
-    "j_theta": Kind("mV s", 0, closed=True),
-    "tau_theta": Kind("s", 0),
-    "u_rest": Kind("mV"),
-    "u_th": Kind("mV"),
-    "u_r": Kind("mV"),
-    "resistance": Kind("Ω", 0, closed=True),
-    "t_ref": Kind("s", 0, closed=True),
-    "delay": Kind("s", 0, closed=True),
+    "w": ParameterKind("mV"),
+    "p": ParameterKind("", 0, 1, closed=True),
+    "tau_m": ParameterKind("s", 0),
+    "tau_s": ParameterKind("s", 0),
+    "c": ParameterKind("Hz", 0),
+    "delta_u": ParameterKind("mV", 0),
+    "j_theta": ParameterKind("mV s", 0, closed=True),
+    "tau_theta": ParameterKind("s", 0),
+    "u_rest": ParameterKind("mV"),
+    "u_th": ParameterKind("mV"),
+    "u_r": ParameterKind("mV"),
+    "resistance": ParameterKind("Ω", 0, closed=True),
+    "t_ref": ParameterKind("s", 0, closed=True),
+    "delay": ParameterKind("s", 0, closed=True),
 }
 IN_WHOLE_BINS = ("t_ref", "delay")
 PAIRWISE = ("w", "p")
@@ -188,13 +188,13 @@ def allowed(kind: str) -> str:
     return f"from {low:g} to {high:g}" if high < math.inf else f"{'at least' if closed else 'above'} {low:g}"
 
 
-def checked_sizes(sizes: Mapping[Any, int]) -> dict[str, int]:
+def checked_sizes(sizes: Mapping[Any, int], *, minimum: int = 1) -> dict[str, int]:
     if not isinstance(sizes, Mapping) or not sizes:
         raise InputError(
             f"sizes must give the neurons of each population, as in {{'E': 400, 'I': 100}}, not {sizes!r}."
         )
     checked = {
-        str(name): integer(size, f"The size of population {name!r}", maximum=MOST_NEURONS)
+        str(name): integer(size, f"The size of population {name!r}", minimum=minimum, maximum=MOST_NEURONS)
         for name, size in sizes.items()
     }
     if len(checked) < len(sizes) or any("," in name for name in checked):

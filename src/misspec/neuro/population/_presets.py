@@ -3,8 +3,8 @@
 import numpy as np
 
 from misspec._checks import Seed
-from misspec.neuro.population._microscopic import MicroscopicNetwork
 from misspec.neuro.population._network import Network
+from misspec.neuro.population.microscopic import MicroscopicNetwork
 
 
 def two_populations() -> Network:

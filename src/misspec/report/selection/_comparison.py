@@ -5,7 +5,15 @@ import pandas as pd
 from misspec.plot.selection import draw_sensitivity, probabilities, quantiles, risks, standing
 from misspec.report._page import Block, Bullets, Page, Picture, Section, Stage
 from misspec.selection import listed
-from misspec.selection.verdict import Comparison, Sensitivity, VerdictWords, describe_ranges, percent, scan
+from misspec.selection.verdict import (
+    Comparison,
+    Sensitivity,
+    VerdictWords,
+    WindowSensitivity,
+    describe_ranges,
+    percent,
+    scan,
+)
 
 _RISK_COLUMNS = {
     "risk": "mean loss",
@@ -29,6 +37,8 @@ def comparison_page(result: Comparison) -> Page:
         sections.append(Section(f"The reasons for the other {len(rest)} models", [Bullets(rest)], Stage.DETAILS))
     if len(result.risks) > 1:
         sections += _criterion(result, scan(result._evidence, list(result.reasons), None))
+    if result.windows is not None:
+        sections.append(_windows(result.windows, words))
     return Page("Comparison of models", words.headline, [_answer(result), *words.advice], result.warnings, sections)
 
 
@@ -64,6 +74,15 @@ def _forecast(result: Comparison, words: VerdictWords) -> Section:
             words.replication_table,
         ]
     return Section("Would it win again?", blocks, Stage.STANDING)
+
+
+def _windows(found: WindowSensitivity, words: VerdictWords) -> Section:
+    figures = found.probability.dropna(axis=1, how="all").map("{:.3f}".format)
+    table = figures.mask(found.rejected[figures.columns], figures + ", ruled out").rename_axis("width (s)")
+    blocks: list[Block] = [Bullets(words.window_lines)]
+    if len(table.columns):
+        blocks += ["The criterion's figure against each model that trails by more than sampling error:", table]
+    return Section("Does the verdict depend on the windows?", blocks, Stage.DETAILS if found.holds else Stage.STANDING)
 
 
 def _criterion(result: Comparison, sensitivity: Sensitivity) -> list[Section]:

@@ -82,6 +82,8 @@ def assess(
 
     if n_parameters is None and hasattr(model, "maximises") and model.maximises(data):  # type: ignore[union-attr]
         n_parameters = model.n_parameters  # type: ignore[union-attr]
+    elif getattr(model, "n_parameters", None) is not None and hasattr(model, "maximises"):
+        result.lack(["aic", "bic"], "the very data that the model was fitted to")
     if n_parameters is not None:
         result.values["parameters"] = n_parameters
     if {"parameters", "log_likelihood"} <= result.values.keys():

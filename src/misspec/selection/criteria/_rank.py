@@ -13,6 +13,7 @@ from misspec._errors import InputError, warn
 from misspec._progress import progress
 from misspec.selection._candidate import Losses
 from misspec.selection._inputs import by_name, draw_entropy, labels_of, pair_by_label
+from misspec.selection._windows import in_bins
 from misspec.selection.adapters import Posterior, read_posteriors, recognise_all, reliability_doubts
 from misspec.selection.criteria._assessment import Assessment, Request, assess
 from misspec.selection.criteria._result import CRITERIA, DETAILS, Criteria
@@ -48,7 +49,8 @@ def criteria(
         By name. A `Fittable` or an lmfit result gives AIC and BIC and, with priors, the evidence, MDL, WAIC and LOO.
         A `Posterior`, an ArviZ object or file, or a list of CmdStan files gives WAIC and LOO. A bare array holds
         **log likelihoods**: (draws, observations) of a posterior, or one for each observation at a best fit.
-        `Losses`, and all else that `compare` takes, give AIC and BIC with ``n_parameters``.
+        A population fit gives AIC and BIC. `Losses`, and all else that `compare` takes, give them with
+        ``n_parameters``.
     data
         What the models were fitted to.
     held_out
@@ -82,8 +84,7 @@ def criteria(
     counts = {name: integer(k, f"n_parameters of model {name!r}", minimum=0) for name, k in counts.items()}
 
     # Losses that are means over windows do not add up to a likelihood.
-    data = data.in_bins() if callable(getattr(data, "in_bins", None)) else data
-    recognised, data, doubts = recognise_all(given, data)
+    recognised, data, doubts = recognise_all(given, in_bins(data))
     _same_counts({name: m._draws.n_observations for name, m in recognised.items() if isinstance(m, Posterior)})
     assessed = []
     with progress("Classical criteria", len(names)) as advance:

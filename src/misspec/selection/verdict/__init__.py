@@ -16,6 +16,7 @@ from misspec.selection.verdict._scoring import score
 from misspec.selection.verdict._sensitivity import Sensitivity, describe_ranges, scan
 from misspec.selection.verdict._signflip import sign_flip_p
 from misspec.selection.verdict._standing import Fitted, Ratio
+from misspec.selection.verdict._widths import WindowSensitivity
 
 __all__ = [
     "TITLES",
@@ -24,6 +25,7 @@ __all__ = [
     "Ratio",
     "Sensitivity",
     "VerdictWords",
+    "WindowSensitivity",
     "checked_c_values",
     "checked_threshold",
     "compare",

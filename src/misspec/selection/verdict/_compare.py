@@ -26,6 +26,7 @@ from misspec.selection.verdict._rule import (
 from misspec.selection.verdict._scoring import score
 from misspec.selection.verdict._sensitivity import KeptInput
 from misspec.selection.verdict._standing import Fitted, standings
+from misspec.selection.verdict._widths import scan_widths, width_doubts
 
 _MAX_DRAWS = 10**8
 _COLUMNS = (
@@ -67,6 +68,7 @@ def compare(
         models of scikit-learn, statsmodels or lifelines. Those that are not fitted yet are cross-validated.
     data
         What the models score, best not the data they were fitted to. Not needed for `Losses` and `Posterior`.
+        If its observations are windows of finer bins, the rejections are also tried at other widths.
     c
         How much uncertainty a model's misfit stands for; `calibrate` chooses it. It suits log losses in nats.
     process
@@ -124,9 +126,12 @@ def compare(
     reasons |= {name: _as_clause(failures[name]) for name in sorted(failures)}
     unjudged = list(index[standing == "not judged"])
     seen, unsure = seen_rows(scored)
+    evidence = KeptInput(names, grids, unjudged, tests, threshold, c, probability, entropy)
+    windows = scan_widths(scored, evidence, list(index), process)
     doubts = [
         *seen,
         *doubts_about(case, error, c),
+        *(width_doubts(windows) if windows else ()),
         *(f"Model {name!r} is not judged: {reasons[name]}" for name in unjudged),
     ]
     draws = dict(zip(grids, risks, strict=True))
@@ -151,7 +156,8 @@ def compare(
         simplest=None if counts.isna().any() else counts.idxmin(),
         forecast=matrix(case.forecast),
         replications=by_replication(scored, tests),
-        _evidence=KeptInput(names, grids, unjudged, tests, threshold, c, probability, entropy),
+        windows=windows,
+        _evidence=evidence,
         _n_experiments=fitted.n_experiments,
         _notes=(*fitted.notes, *how, *unsure),
     )

@@ -9,6 +9,7 @@ import pandas as pd
 from misspec._progress import printable
 from misspec.selection._words import c_text, listed
 from misspec.selection.verdict._reasons import percent, rounded
+from misspec.selection.verdict._widths import describe_widths, widths_line
 
 TITLES = {
     "best": "best",
@@ -94,6 +95,12 @@ class VerdictWords:
         return f"{result.n_observations:,} observations{groups}{f'; {rule}' if result.risks else ''}."
 
     @property
+    def window_lines(self) -> list[str]:
+        found = self.result.windows
+        ever = found.rejected.columns[found.rejected.any()]
+        return [widths_line(found), *(f"{name} is {describe_widths(found, name)}." for name in ever if not found.holds)]
+
+    @property
     def replication_lines(self) -> list[str]:
         found, best = self.result.replications, self.result.best
         count = len(found.winner)
@@ -128,6 +135,8 @@ class VerdictWords:
             )
             if len(table) > _MOST_REPLICATIONS:
                 parts[-1].append(f"The report and the JSON also hold the other {len(table) - _MOST_REPLICATIONS}.")
+        if self.result.windows is not None:
+            parts.append(_wrapped(self.window_lines, indent=4))
         parts.append(_wrapped([*self.legend, self.settings]))
         return printable("\n\n".join("\n".join(lines) for lines in parts))
 

@@ -11,6 +11,7 @@ from misspec._errors import warn
 from misspec.selection.verdict._forecast import Replications
 from misspec.selection.verdict._printing import VerdictWords
 from misspec.selection.verdict._sensitivity import KeptInput, Sensitivity, scan
+from misspec.selection.verdict._widths import WindowSensitivity
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -38,6 +39,8 @@ class Comparison:
         ``.loc[a, b]`` is the chance that a has the lower mean loss in a new experiment of this size.
     replications
         Who won each replication and by how much, or None if none were labelled.
+    windows
+        The rejections at other widths of window, or None unless the observations are windows or bins of time.
     probability, probability_error
         ``.loc[a, b]`` is the criterion's figure P(R_a < R_b), which is no frequency, and its Monte Carlo error.
     p_value
@@ -66,6 +69,7 @@ class Comparison:
     simplest: str | None
     forecast: pd.DataFrame
     replications: Replications | None
+    windows: WindowSensitivity | None = field(default=None, kw_only=True)
     _evidence: KeptInput = field(kw_only=True)
     _notes: tuple[str, ...] = field(kw_only=True)
     _n_experiments: int = field(kw_only=True)
@@ -87,6 +91,7 @@ class Comparison:
             "models": {name: row | {"reason": self.reasons[name]} for name, row in plain(self.table).items()},
             **{key: plain(getattr(self, key)) for key in ("forecast", "probability", "probability_error", "p_value")},
             "replications": self.replications and self.replications.to_dict(),
+            "windows": self.windows and self.windows.to_dict(),
             "warnings": list(self.warnings),
             "notes": list(self._notes),
             **{key: getattr(self, key) for key in ("c", "threshold", "process", "n_observations", "n_groups")},

@@ -116,10 +116,10 @@ def score(
         raise InputError("groups puts all observations in one group. Label blocks that are independent of each other.")
     labels = pair_by_label(arrays, labelled)
 
-    simulated, grids = [], []
+    simulated, grids, wanted = [], [], min(_WANTED_PER_CELL * count_cells(n_observed, process), _MOST_WANTED)
     with progress("Simulating the models", len(names)) as advance:
         for position, name in enumerate(names):
-            losses = _simulated_losses(name, adapted[name], data, n_observed, process, entropy)
+            losses = simulated_losses(name, adapted[name], data, n_observed, wanted, entropy)
             if losses is not None:
                 simulated.append(position)
                 grids.append(make_grid(observed[name], losses, process))
@@ -165,15 +165,15 @@ def _count_parameters(model: Candidate | Losses) -> float:
     return len(model.parameters) if isinstance(model, Fittable) else np.nan
 
 
-def _simulated_losses(
-    name: str, model: Candidate | Losses, data: Any, n_observed: int, process: str, entropy: int
+def simulated_losses(
+    name: str, model: Candidate | Losses, data: Any, n_observed: int, wanted: int, entropy: int
 ) -> Floats | None:
     what = f"Simulated losses of model {name!r}"
     if isinstance(model, Losses):
         return None if model.simulated is None else checked_losses(model.simulated, what)
     # All models draw the same random numbers, so that the luck of the simulation separates none of them.
     rng = np.random.default_rng(child_seed(entropy, "simulate"))
-    batches, missing = [], min(_WANTED_PER_CELL * count_cells(n_observed, process), _MOST_WANTED)
+    batches, missing = [], wanted
     # A model that can skip the tables between its simulations and their losses is many times faster on few rows.
     if hasattr(model, "own_losses"):
         return checked_losses(model.own_losses(missing, rng), what)

@@ -15,7 +15,7 @@ from misspec.selection._words import c_text
 from misspec.selection.verdict._rule import PairedTests, checked_c_values, draw_risks, over_all_models
 
 _SCAN = tuple(2.0**power for power in range(-8, 9))
-_SCAN_PATHS = 2048
+SCAN_PATHS = 2048
 # A shallower dip under the threshold is Monte Carlo error.
 _LEAST_DIP = 0.01
 
@@ -80,7 +80,7 @@ def scan(evidence: KeptInput, order: Sequence[str], values: Iterable[float] | No
     significant, grids = tests.significant(threshold), list(evidence.grids.values())
     simulated = [names.index(name) for name in evidence.grids]
     varies = significant[np.ix_(simulated, simulated)].any()
-    risks = draw_risks(list(evidence.grids), grids, tried, _SCAN_PATHS, evidence.entropy) if varies else []
+    risks = draw_risks(list(evidence.grids), grids, tried, SCAN_PATHS, evidence.entropy) if varies else []
     strongest, beaten = np.empty((len(tried), len(names))), np.empty((len(tried), len(names)), dtype=bool)
     for row, c in enumerate(tried):
         probability = evidence.probability

@@ -8,9 +8,9 @@ from scipy import stats
 
 from misspec._checks import Floats, integer
 from misspec._progress import progress
-from misspec.neuro.population._climb import Summit, square_root_of_inverse
-from misspec.neuro.population._free import FreeParameters
-from misspec.neuro.population._objective import LogPosterior
+from misspec.neuro.population.inference._climb import Summit, square_root_of_inverse
+from misspec.neuro.population.inference._free import FreeParameters
+from misspec.neuro.population.inference._objective import LogPosterior
 
 # Chains shorter than this many autocorrelation times underestimate that time itself.
 _AUTOCORRELATION_TIMES = 20

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from misspec._checks import Floats, finite_array
 from misspec._errors import InputError
+from misspec.neuro._neo import in_unit
 
 # A (bin, population) array, or columns by population name in a mapping or a DataFrame.
 Columns: TypeAlias = ArrayLike | Mapping[str, ArrayLike]
@@ -35,19 +36,25 @@ def checked_counts(counts: Columns, sizes: Mapping[str, int]) -> NDArray[np.int6
 
 
 def _table(values: Any, sizes: Mapping[str, int], what: str, n_bins: int | None = None) -> Floats:
-    """A new (bin, population) array. Only a current may leave out populations."""
+    """A new (bin, population) array. Counts may leave out only the populations that were not seen."""
+    values = in_unit(values, "mA", what) if what == "current" else values
     if hasattr(values, "items") and getattr(values, "ndim", 2) == 2:
         given = {str(name): column for name, column in values.items()}
         if (
             len(given) < len(values.keys())
             or given.keys() - sizes.keys()
-            or (what == "counts" and len(given) < len(sizes))
+            or (what == "counts" and any(size and name not in given for name, size in sizes.items()))
         ):
             raise InputError(f"{what} has the columns {list(values)}, but the populations are {list(sizes)}.")
     else:
         given = dict(zip(sizes, _array_columns(values, sizes, what), strict=True))
     columns = {
-        name: finite_array(column, f"{what} of population {name!r}", ndim=1, item="bin")
+        name: finite_array(
+            in_unit(column, "mA", what) if what == "current" else column,
+            f"{what} of population {name!r}",
+            ndim=1,
+            item="bin",
+        )
         for name, column in given.items()
     }
     if n_bins is None:
@@ -76,18 +83,6 @@ def _array_columns(values: Any, sizes: Mapping[str, int], what: str) -> NDArray[
             f"or name the columns: {{{next(iter(sizes))!r}: values}}."
         )
     return array.transpose()
-
-
-def label_columns(labels: NDArray[Any], n_spikes: int, names: list[str]) -> NDArray[np.int64]:
-    if labels.shape != (n_spikes,):
-        raise InputError(f"There are {n_spikes} spike times, but their populations have the shape {labels.shape}.")
-    if labels.dtype.kind == "f" and np.isfinite(labels).all() and (labels == np.rint(labels)).all():
-        labels = labels.astype(np.int64)  # numpy.loadtxt reads the label 1 as 1.0
-    found, first, inverse = np.unique(labels.astype(str), return_index=True, return_inverse=True)
-    for label, spike in zip(found.tolist(), first, strict=True):
-        if label not in names:
-            raise InputError(f"populations: spike {spike} has the label {label!r}, but sizes names only {names}.")
-    return np.array([names.index(label) for label in found], dtype=np.int64)[inverse]
 
 
 def in_words(sizes: Mapping[str, int]) -> str:

@@ -10,8 +10,6 @@ from scipy import sparse
 from misspec._checks import Floats, Seed, finite_array, of_type, one_of, positive
 from misspec._errors import InputError
 from misspec._progress import progress
-from misspec.neuro.population import _micro_kernel as kernel
-from misspec.neuro.population._columns import Columns, checked_current
 from misspec.neuro.population._network import (
     KINDS,
     Network,
@@ -21,11 +19,14 @@ from misspec.neuro.population._network import (
     synaptic_gain,
     whole_steps,
 )
-from misspec.neuro.population._recording import (
+from misspec.neuro.population.microscopic import _kernel as kernel
+from misspec.neuro.population.recordings import (
+    BinnedSpikes,
+    Columns,
     Recording,
-    check_populations,
-    simulated_trial,
+    layout_of,
     whole_bins,
+    with_counts,
 )
 
 _OF_THE_SOURCE = ("tau_s", "delay")
@@ -62,7 +63,7 @@ class MicroscopicNetwork:
         ``"random"`` connects each ordered pair, self-pairs included, with probability p. ``"fixed"`` gives every neuron
         round(p · N) senders in each population, which is closer to the mesoscopic model.
     rng
-        Draws the connections.
+        Draws the connections, and which neurons a recording of only some of them sees.
     """
 
     def __init__(
@@ -85,31 +86,48 @@ class MicroscopicNetwork:
                 "Use MesoscopicModel, whose cost does not depend on the sizes."
             )
         self._bounds = np.cumsum([0, *network.sizes.values()])
-        self._fixed = self._build(one_of(in_degree, "in_degree", ("random", "fixed")), np.random.default_rng(rng))
+        rng = np.random.default_rng(rng)
+        self._fixed = self._build(one_of(in_degree, "in_degree", ("random", "fixed")), rng)
+        # A recording of n neurons sees those of rank below n. A stream of its own leaves later draws alone.
+        electrode = rng.spawn(1)[0]
+        self._rank = np.concatenate([electrode.permutation(count) for count in network.sizes.values()])
 
     def averaged(self) -> Network:
         """The homogeneous network with the arithmetic mean of each parameter over a population's neurons."""
         return self.network.with_parameters({name: values.mean() for name, values in self.neurons.items()})
 
     def simulate(
-        self, data: Recording | Columns, *, dt: float | None = None, burn_in: float | None = None, rng: Seed = None
+        self,
+        data: Recording | Columns,
+        *,
+        dt: float | None = None,
+        burn_in: float | None = None,
+        seen: Mapping[str, int] | None = None,
+        rng: Seed = None,
     ) -> Recording:
         """One trial's counts, driven by a current in mA (bin, population), or by the current of a recording.
 
-        ``dt``, the width of those bins, is a whole number of steps: 1 ms, or that of the recording. The trial keeps
-        that recording's burn-in unless ``burn_in`` is given.
+        ``dt``, the width of those bins, is a whole number of steps: 1 ms, or that of the recording. ``seen`` says how
+        many neurons of some populations are counted: a random choice, which is the same in every trial. The trial
+        keeps a recording's burn-in and sizes unless others are given.
         """
-        current, dt = self._current(data, dt)
-        steps_per_bin = whole_bins(dt, self.step, "dt")
-        counts = np.zeros(current.shape)
-        for spikes in self._run(current, steps_per_bin, np.random.default_rng(rng)):
-            np.add.at(counts, (spikes[:, 0] // steps_per_bin, self._fixed.population[spikes[:, 1]]), 1.0)
-        return simulated_trial(data, counts, self.network.sizes, dt, current, burn_in)
+        layout = self._layout(data, dt, burn_in, seen)
+        steps_per_bin, population = whole_bins(layout.dt, self.step, "dt"), self._fixed.population
+        batches = self._run(layout.current.copy(), steps_per_bin, np.random.default_rng(rng))
+        if layout.sizes == self.network.sizes:
+            counts = np.zeros(layout.counts.shape)
+            for batch in batches:
+                np.add.at(counts, (batch[:, 0] // steps_per_bin, population[batch[:, 1]]), 1.0)
+            return with_counts(layout, counts)
+        is_seen = self._rank < np.array(list(layout.sizes.values()))[population]
+        steps, senders = np.concatenate([batch[is_seen[batch[:, 1]]] for batch in batches]).T
+        spikes = BinnedSpikes(steps // steps_per_bin, population[senders], senders.astype(str))
+        return with_counts(layout, spikes.counts(*layout.counts.shape), spikes=spikes)
 
     def spikes(self, data: Recording | Columns, *, dt: float | None = None, rng: Seed = None) -> Spikes:
-        """Every spike of the trial that `simulate` counts with the same arguments."""
-        current, dt = self._current(data, dt)
-        batches = self._run(current, whole_bins(dt, self.step, "dt"), np.random.default_rng(rng))
+        """Every spike, seen or not, of the trial that `simulate` counts with the same arguments."""
+        layout = self._layout(data, dt, None, None)
+        batches = self._run(layout.current.copy(), whole_bins(layout.dt, self.step, "dt"), np.random.default_rng(rng))
         steps, senders = np.concatenate(list(batches)).T
         population = self._fixed.population[senders]
         names = np.array(list(self.network.sizes))
@@ -118,17 +136,18 @@ class MicroscopicNetwork:
     def __repr__(self) -> str:
         return f"<MicroscopicNetwork of {self.network.sizes}; differing between neurons: {list(self.neurons)}>"
 
-    def _current(self, data: Recording | Columns, dt: float | None) -> tuple[Floats, float]:
-        if not isinstance(data, Recording):
-            return checked_current(data, self.network.sizes), 0.001 if dt is None else dt
-        check_populations(data, self.network.sizes)
-        if dt not in (None, data.dt):
-            raise InputError(f"dt is {dt!r}, but the recording's current has bins of {data.dt:g} s. Leave dt out.")
-        return data.current.copy(), data.dt
+    def _layout(
+        self, data: Recording | Columns, dt: float | None, burn_in: float | None, seen: Mapping[str, int] | None
+    ) -> Recording:
+        if isinstance(data, Recording):
+            if dt not in (None, data.dt):
+                raise InputError(f"dt is {dt!r}, but the recording's current has bins of {data.dt:g} s. Leave dt out.")
+            dt = data.dt
+        return layout_of(data, self.network.sizes, 0.001 if dt is None else dt, burn_in, seen)
 
     def _run(self, current: Floats, steps_per_bin: int, rng: np.random.Generator) -> Iterator[NDArray[np.int64]]:
         fixed, n_neurons = self._fixed, self._bounds[-1]
-        state = kernel.State(
+        state = kernel.Membranes(
             potential=self._per_neuron("u_rest"),
             budget=rng.standard_exponential(n_neurons),
             wakes=np.zeros(n_neurons, np.int64),

@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from misspec._checks import Floats, Seed, finite_array, positive
 from misspec._errors import InputError
-from misspec.neuro.population._recording import whole_bins
+from misspec.neuro.population.recordings._bins import whole_bins
 
 
 def sine_input(

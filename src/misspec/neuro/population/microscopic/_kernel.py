@@ -35,7 +35,7 @@ class Neurons(NamedTuple):
     adaptation_jump: Floats  # (component, neuron)
 
 
-class State(NamedTuple):
+class Membranes(NamedTuple):
     potential: Floats
     # A neuron fires when its summed hazard uses up an exponential draw. That has the law of a Bernoulli trial with
     # probability 1 - exp(-hazard · dt) in every step, and costs one random number a spike.
@@ -50,7 +50,7 @@ class State(NamedTuple):
 @cached_njit(nogil=True, fastmath={"contract"}, error_model="numpy")
 def advance(
     neurons: Neurons,
-    state: State,
+    state: Membranes,
     current: Floats,
     steps_per_bin: int,
     first: int,

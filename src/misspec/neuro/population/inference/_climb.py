@@ -6,7 +6,8 @@ import numpy as np
 from scipy import optimize
 
 from misspec._checks import Floats
-from misspec.neuro.population._objective import Curvature, LogPosterior, Point
+from misspec._errors import require
+from misspec.neuro.population.inference._objective import FisherTerms, LogPosterior, Point
 
 # Nats that a full scoring step must still promise. At this, the optimum is within a tenth of an error bar.
 _TOLERANCE = 0.005
@@ -19,7 +20,7 @@ _EVALUATIONS_PER_ROUND = 8
 
 class Summit(NamedTuple):
     point: Point
-    curvature: Curvature
+    curvature: FisherTerms
     n_passes: int
 
     @property
@@ -57,14 +58,12 @@ def fisher_scoring(posterior: LogPosterior, start: Floats, max_passes: int) -> S
 
 def back_propagation(posterior: LogPosterior, start: Floats, max_passes: int) -> Summit:
     """Rounds of L-BFGS, each in coordinates that Fisher's information has made round: the raw ones form ridges."""
-    from misspec.neuro.population._torch import value_and_gradient
-
     free = posterior.free
 
     def cost(whitened: Floats, origin: Floats, basis: Floats) -> tuple[float, Floats]:
         coordinates = origin + basis @ whitened
         posterior.n_passes += 2  # forward and backward
-        value, by_value = value_and_gradient(posterior.model, posterior.recordings, free.named_values(coordinates))
+        value, by_value = _value_and_gradient(posterior, free.named_values(coordinates))
         gradient = by_value * free.slopes(coordinates) + free.prior_derivatives(coordinates)[0]
         return -value - free.log_priors(coordinates).sum(), -basis.T @ gradient
 
@@ -92,11 +91,25 @@ def back_propagation(posterior: LogPosterior, start: Floats, max_passes: int) ->
     return Summit(point, curvature, posterior.n_passes)
 
 
-def _promise(curvature: Curvature) -> float:
+def _value_and_gradient(posterior: LogPosterior, values: dict[str, float]) -> tuple[float, Floats]:
+    """The summed log likelihood and its derivative by each value."""
+    require("torch", "torch")
+    import torch
+
+    total, gradient = 0.0, np.zeros(len(values))
+    with torch.enable_grad():
+        vector = torch.tensor(list(values.values()), dtype=torch.float64, requires_grad=True)
+        for data in posterior.recordings:
+            part = posterior.model.torch_log_likelihood(data, dict(zip(values, vector, strict=True))).sum()
+            total, gradient = total + part.item(), gradient + torch.autograd.grad(part, vector)[0].numpy()
+    return total, gradient
+
+
+def _promise(curvature: FisherTerms) -> float:
     return float(np.sum((curvature.gradient @ square_root_of_inverse(curvature.precision)) ** 2) / 2)
 
 
-def _step_within(curvature: Curvature, radius: float) -> Floats:
+def _step_within(curvature: FisherTerms, radius: float) -> Floats:
     """The best step of the quadratic approximation that is no longer than ``radius``."""
     values, vectors = np.linalg.eigh(curvature.precision)
     values, pull = np.maximum(values, 0) + _RIDGE, curvature.gradient @ vectors

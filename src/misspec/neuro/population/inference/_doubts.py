@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from misspec.neuro.population._climb import Summit
-from misspec.neuro.population._free import FreeParameters
-from misspec.neuro.population._mesoscopic import SMALLEST_PROBABILITY, MesoscopicModel, spike_probability
-from misspec.neuro.population._recording import Recording, first_scored
-from misspec.neuro.population._results import Optimum
+from misspec.neuro.population.inference._climb import Summit
+from misspec.neuro.population.inference._free import FreeParameters
+from misspec.neuro.population.inference._results import Optimum
+from misspec.neuro.population.mesoscopic import SMALLEST_PROBABILITY, MesoscopicModel, spike_probability
+from misspec.neuro.population.recordings import Recording, first_scored
 
 # After three time constants, 5 % of a wrong state is left.
 _TIME_CONSTANTS = 3
@@ -54,5 +54,5 @@ def prior_conflicts(free: FreeParameters, best: Summit) -> Iterator[str]:
 
 
 def _n_impossible(model: MesoscopicModel, data: Recording) -> int:
-    clipped = spike_probability(model, data) == SMALLEST_PROBABILITY
+    clipped = spike_probability(model._dynamics, data) == SMALLEST_PROBABILITY
     return int(np.sum(clipped & (data.counts[first_scored(data) :] > 0)))

@@ -5,6 +5,7 @@ neurons form the free pool. Cohorts lie oldest first in a window that slides alo
 moves no data and every loop runs over adjacent memory.
 """
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -17,12 +18,22 @@ from misspec.neuro.population._network import Network, adaptation, synaptic_gain
 
 # Where the count of a bin comes from: the data, a binomial draw, or its own expectation.
 OBSERVED, DRAWN, EXPECTED = range(3)
+NO_DRAWS = np.random.default_rng(0)
 
 _BINS_PER_CALL = 1 << 15  # Ctrl-C is noticed between calls.
 _FREE_POTENTIAL, _FREE_HAZARD, _FREE_MEAN, _FREE_VARIANCE, _FILTERED_RATE = range(5)
 _FIRED, _POTENTIAL, _HAZARD, _MEAN, _VARIANCE = range(5)
 _ONE = np.uint64(1)
 _FLAGS = {"contract", "reassoc", "nsz"}
+
+
+class Dynamics(NamedTuple):
+    """A network, and how it is stepped."""
+
+    network: Network
+    dt: float
+    history: tuple[int, ...]
+    start: str
 
 
 class Coefficients(NamedTuple):
@@ -49,15 +60,19 @@ class Coefficients(NamedTuple):
     shared_adaptation: Floats  # (population, cohort), oldest first
 
 
-class State(NamedTuple):
+class Cohorts(NamedTuple):
     """All that a run remembers. Hazards are stored times dt / 2, as the trapezoid rule uses them."""
 
     pool: Floats  # (population, field)
     old_rate: Floats  # (population, component)
     cohorts: Floats  # (population, field, buffer)
+    rate: Floats  # as it arrives at the synapses
+    boost: Floats  # a factor on each population's hazard, which the caller may set for each bin
+    scratch: Floats
 
 
-def coefficients(network: Network, dt: float, history: tuple[int, ...]) -> Coefficients:
+def coefficients(dynamics: Dynamics) -> Coefficients:
+    network, dt, history, _ = dynamics
     size, lengths = np.array(list(network.sizes.values())), np.array(history)
     growth = -np.expm1(-dt / network.tau_m)
     coupling = network.p * size * network.w
@@ -88,9 +103,17 @@ def coefficients(network: Network, dt: float, history: tuple[int, ...]) -> Coeff
     )
 
 
-def initial_state(network: Network, history: tuple[int, ...], start: str) -> State:
+def initial_state(dynamics: Dynamics) -> Cohorts:
+    network, _, history, start = dynamics
     count = len(history)
-    state = State(np.zeros((count, 5)), np.zeros(network.j_theta.shape), np.zeros((count, 5, 2 * max(history))))
+    state = Cohorts(
+        pool=np.zeros((count, 5)),
+        old_rate=np.zeros(network.j_theta.shape),
+        cohorts=np.zeros((count, 5, 2 * max(history))),
+        rate=np.zeros(count),
+        boost=np.ones(count),
+        scratch=np.zeros(max(history)),
+    )
     state.cohorts[:, _POTENTIAL] = network.u_r[:, None]
     size = list(network.sizes.values())
     if start == "silent":
@@ -103,33 +126,36 @@ def initial_state(network: Network, history: tuple[int, ...], start: str) -> Sta
 
 
 def run(
-    fixed: Coefficients, state: State, current: Floats, counts: Floats, source: int, rng: np.random.Generator
+    dynamics: Dynamics, current: Floats, counts: Floats, source: int, rng: np.random.Generator = NO_DRAWS
 ) -> Floats:
     """The expected count of each bin. ``counts`` is read if ``source`` is OBSERVED, and else filled in."""
-    expected = np.empty(counts.shape)
-    for first in range(0, len(counts), _BINS_PER_CALL):
-        _advance(fixed, state, current, counts, expected, first, min(first + _BINS_PER_CALL, len(counts)), source, rng)
+    fixed, state, expected = coefficients(dynamics), initial_state(dynamics), np.empty(counts.shape)
+    current = current.copy()  # numba would compile once more for a read-only array
+    for first, stop in stretches(len(counts)):
+        advance(fixed, state, current, counts, expected, first, stop, np.full(counts.shape[1], source), rng)
     return expected
 
 
+def stretches(n_bins: int) -> Iterator[tuple[int, int]]:
+    return ((first, min(first + _BINS_PER_CALL, n_bins)) for first in range(0, n_bins, _BINS_PER_CALL))
+
+
 @cached_njit(nogil=True, fastmath=_FLAGS, error_model="numpy")
-def _advance(
+def advance(
     fixed: Coefficients,
-    state: State,
+    state: Cohorts,
     current: Floats,
     counts: Floats,
     expected: Floats,
     first: int,
     stop: int,
-    source: int,
+    sources: NDArray[np.int64],
     rng: np.random.Generator,
 ) -> None:
     """Step through bins ``first`` to ``stop``: the one recursion behind simulation, likelihood and mean field."""
-    pool, old_rate, cohorts = state
+    pool, old_rate, cohorts, rate, boosts, scratch = state
     own_adaptation, shared_adaptation = fixed.own_adaptation, fixed.shared_adaptation
     n_populations = len(pool)
-    rate = np.zeros(n_populations)
-    scratch = np.zeros(own_adaptation.shape[1])
     for k in range(first, stop):
         for sender in range(n_populations):
             if k >= fixed.delay[sender]:
@@ -137,7 +163,7 @@ def _advance(
 
         for pop in range(n_populations):
             size, history, leak = fixed.size[pop], fixed.history[pop], fixed.leak[pop]
-            sharpness, half_bin_hazard = fixed.sharpness[pop], fixed.half_bin_hazard[pop]
+            sharpness, half_bin_hazard, boost = fixed.sharpness[pop], fixed.half_bin_hazard[pop], boosts[pop]
             # Unsigned indices spare the loops numba's test for negative ones, which would keep them scalar.
             oldest, n_active = np.uint64(k % history), np.uint64(history - fixed.refractory[pop])
             newborn = oldest + np.uint64(history)
@@ -154,7 +180,7 @@ def _advance(
                 threshold += fixed.old_gain[pop, component] * old_rate[pop, component]
             pool[pop, _FREE_POTENTIAL] = leak * pool[pop, _FREE_POTENTIAL] + drive
             hazard = half_bin_hazard * capped_exp((pool[pop, _FREE_POTENTIAL] - threshold) * sharpness)
-            p_free = firing_probability(pool[pop, _FREE_HAZARD] + hazard)
+            p_free = firing_probability((pool[pop, _FREE_HAZARD] + hazard) * boost)
             pool[pop, _FREE_HAZARD] = hazard
 
             # A cohort's threshold feels all older bins but the oldest, which `old_rate` already holds.
@@ -172,7 +198,7 @@ def _advance(
             any_large = False
             for i in range(n_active):
                 hazard = half_bin_hazard * capped_exp(scratch[i])
-                scratch[i] = cohorts[pop, _HAZARD, oldest + i] + hazard
+                scratch[i] = (cohorts[pop, _HAZARD, oldest + i] + hazard) * boost
                 cohorts[pop, _HAZARD, oldest + i] = hazard
                 any_large |= scratch[i] > SMALL_HAZARD
             if any_large:
@@ -199,9 +225,9 @@ def _advance(
             p_missing = firing_variance / total_variance if total_variance > 0 else 0.0
             expected[k, pop] = min(max(firing_mean + p_missing * (size - total_mean), 0.0), size)
 
-            if source == DRAWN:
+            if sources[pop] == DRAWN:
                 counts[k, pop] = rng.binomial(size, expected[k, pop] / size)
-            elif source == EXPECTED:
+            elif sources[pop] == EXPECTED:
                 counts[k, pop] = expected[k, pop]
 
             pool[pop, _FREE_MEAN] = (1 - p_free) * free_mean + cohorts[pop, _MEAN, oldest]

@@ -4,17 +4,20 @@ With the counts observed, a cohort depends only on itself one bin earlier and on
 ages, with all bins at once, and what remains are linear recurrences, which take log2(bins) steps each.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import NamedTuple
 
-import numpy as np
-
-from misspec._checks import Floats
 from misspec._errors import InputError, require
 from misspec.neuro.population._exp import LARGEST_EXPONENT
-from misspec.neuro.population._mesoscopic import SMALLEST_PROBABILITY, MesoscopicModel, check_recording, log_choose
 from misspec.neuro.population._network import IN_WHOLE_BINS, KINDS, locate, whole_steps
-from misspec.neuro.population._recording import Recording, first_scored
+from misspec.neuro.population.mesoscopic._likelihood import (
+    SMALLEST_PROBABILITY,
+    check_recording,
+    is_partial,
+    log_choose,
+)
+from misspec.neuro.population.mesoscopic._recursion import Dynamics
+from misspec.neuro.population.recordings import Recording, first_scored
 
 require("torch", "torch")
 
@@ -27,7 +30,7 @@ _CELLS_KEPT = 2_000_000
 _AGES_PER_BLOCK = 32
 
 
-class _Sweep(NamedTuple):
+class _AgeSums(NamedTuple):
     """Values in every bin: of the cohort of one age after its update, and sums over that age and all younger ones."""
 
     potential: Tensor
@@ -41,10 +44,13 @@ class _Sweep(NamedTuple):
     firing_variance: Tensor
 
 
-def log_likelihood(
-    model: MesoscopicModel, data: Recording, values: Mapping[str, Tensor], current: Tensor | None
-) -> Tensor:
+def log_likelihood(model: Dynamics, data: Recording, values: Mapping[str, Tensor], current: Tensor | None) -> Tensor:
     check_recording(model, data)
+    if is_partial(model, data):
+        raise InputError(
+            f"Back-propagation needs a recording of every neuron, {model.network.sizes}, and this one sees "
+            f'{data.sizes}. Use log_likelihood, or fit with method="fisher".'
+        )
     given = [*values.values(), *([] if current is None else [current])]
     if not all(isinstance(tensor, Tensor) for tensor in given):
         raise InputError("The parameters and the current must be tensors. Set plain numbers with with_parameters.")
@@ -53,7 +59,8 @@ def log_likelihood(
     def constant(array: object) -> Tensor:
         return torch.tensor(array, dtype=torch.float64, device=device)
 
-    model = model.with_parameters({name: tensor.detach().double().cpu().numpy() for name, tensor in values.items()})
+    numbers = {name: tensor.detach().double().cpu().numpy() for name, tensor in values.items()}
+    model = model._replace(network=model.network.with_parameters(numbers))
     network, dt = model.network, model.dt
     arrays = {kind: constant(getattr(network, kind)) for kind in KINDS}
     for name in sorted(values, key=lambda name: name not in KINDS):
@@ -76,20 +83,7 @@ def log_likelihood(
     return kernel.T[first_scored(data) :] + constant(log_choose(data))
 
 
-def value_and_gradient(
-    model: MesoscopicModel, recordings: Sequence[Recording], values: Mapping[str, float]
-) -> tuple[float, Floats]:
-    """The summed log likelihood and its derivative by each value."""
-    total, gradient = 0.0, np.zeros(len(values))
-    with torch.enable_grad():
-        vector = torch.tensor(list(values.values()), dtype=torch.float64, requires_grad=True)
-        for data in recordings:
-            part = log_likelihood(model, data, dict(zip(values, vector, strict=True)), None).sum()
-            total, gradient = total + part.item(), gradient + torch.autograd.grad(part, vector)[0].numpy()
-    return total, gradient
-
-
-def _drive(of: Mapping[str, Tensor], activity: Tensor, size: Tensor, current: Tensor, model: MesoscopicModel) -> Tensor:
+def _drive(of: Mapping[str, Tensor], activity: Tensor, size: Tensor, current: Tensor, model: Dynamics) -> Tensor:
     """What the input and the synapses add to the potential, (population, bin)."""
     delays = whole_steps(model.network.delay, model.dt).tolist()
     arriving = torch.stack([_later(row, delay) for row, delay in zip(activity, delays, strict=True)])
@@ -109,7 +103,7 @@ def _drive(of: Mapping[str, Tensor], activity: Tensor, size: Tensor, current: Te
 
 
 def _expected_counts(
-    of: Mapping[str, Tensor], counts: Tensor, drive: Tensor, model: MesoscopicModel, population: int
+    of: Mapping[str, Tensor], counts: Tensor, drive: Tensor, model: Dynamics, population: int
 ) -> Tensor:
     dt, history, n_bins = model.dt, model.history[population], len(counts)
     size = list(model.network.sizes.values())[population]
@@ -139,8 +133,8 @@ def _expected_counts(
     spectrum = torch.fft.rfft(past, length) * torch.fft.rfft(shares, length)
     threshold = threshold + torch.fft.irfft(spectrum, length)[history : history + n_bins]
 
-    def age_through(block: range, *tensors: Tensor) -> _Sweep:
-        young = _Sweep(*tensors)
+    def age_through(block: range, *tensors: Tensor) -> _AgeSums:
+        young = _AgeSums(*tensors)
         for age in block:
             mean = fired(age) if age == refractory + 1 else _later(young.mean, 1)
             variance = _later(young.variance, 1)
@@ -149,7 +143,7 @@ def _expected_counts(
             hazard = half_bin_hazard(potential - threshold - own[age])
             p = -torch.expm1(-(hazard + _later(young.hazard, 1)))
             firing, staying = p * mean, 1 - p
-            young = _Sweep(
+            young = _AgeSums(
                 potential=potential,
                 hazard=hazard,
                 mean=mean - firing,
@@ -164,7 +158,7 @@ def _expected_counts(
 
     # No cohort is older than the refractory period before bin 1, so the zeros that `_later` shifts in weigh nothing.
     zero, held = torch.zeros_like(counts), torch.stack([fired(age) for age in range(1, refractory + 1)]).sum(0)
-    sweep = _Sweep(zero + of["u_r"], zero, zero, zero, threshold, held, zero, zero, zero)
+    sweep = _AgeSums(zero + of["u_r"], zero, zero, zero, threshold, held, zero, zero, zero)
     active = range(refractory + 1, history + 1)
     if history * n_bins <= _CELLS_KEPT:
         sweep = age_through(active, *sweep)

@@ -10,13 +10,15 @@ import pandas as pd
 from misspec._checks import Floats, Seed, integer, one_of, positive
 from misspec._errors import InputError, warn
 from misspec._jobs import run_jobs
-from misspec.neuro.population._climb import Summit, back_propagation, fisher_scoring, square_root_of_inverse
-from misspec.neuro.population._doubts import fit_doubts, prior_conflicts
-from misspec.neuro.population._free import USUALLY_FREE, FreeParameters
-from misspec.neuro.population._mesoscopic import MesoscopicModel, check_recording
-from misspec.neuro.population._objective import LogPosterior
-from misspec.neuro.population._recording import Recording
-from misspec.neuro.population._results import Fit, Optimum
+from misspec.neuro.population.inference._choice import choice_covariance
+from misspec.neuro.population.inference._climb import Summit, back_propagation, fisher_scoring, square_root_of_inverse
+from misspec.neuro.population.inference._doubts import fit_doubts, prior_conflicts
+from misspec.neuro.population.inference._free import USUALLY_FREE, FreeParameters
+from misspec.neuro.population.inference._miscount import size_doubts
+from misspec.neuro.population.inference._objective import LogPosterior
+from misspec.neuro.population.inference._results import Fit, Optimum
+from misspec.neuro.population.mesoscopic import MesoscopicModel, as_fitted, check_recording
+from misspec.neuro.population.recordings import Recording, trials_of
 
 _METHODS = {"fisher": fisher_scoring, "backprop": back_propagation}
 
@@ -42,7 +44,7 @@ def fit(
     model
         Supplies the fixed values, the first start, the bin width and the history length.
     data
-        One recording, or several independent trials.
+        One recording, or several independent trials. They may see only some of the model's neurons.
     free, fixed
         Names (``"tau_m[E]"``) or whole kinds (``"tau_m"``). What is in ``free`` and not in ``fixed`` is fitted. A kind
         leaves out weights where p is 0, and adaptation where j_theta is 0.
@@ -62,9 +64,9 @@ def fit(
     """
     if not isinstance(model, MesoscopicModel):
         raise InputError(f"model must be a MesoscopicModel, not {type(model).__name__}. Use MesoscopicModel(network).")
-    recordings: list[Any] = list(data) if isinstance(data, Sequence) and len(data) else [data]
+    recordings = trials_of(data)
     for recording in recordings:
-        check_recording(model, recording)
+        check_recording(model._dynamics, recording)
     parameters = FreeParameters(model.network, free, fixed, {} if priors is None else priors)
     posterior = LogPosterior(model, recordings, parameters)
     points = _starting_points(model, parameters, starts, positive(spread, "spread"), np.random.default_rng(rng))
@@ -82,7 +84,11 @@ def fit(
             "n_passes": [summit.n_passes for summit in summits],
         }
     ).rename_axis("start")
-    doubts = [*fit_doubts(optima[0], recordings, len(summits)), *prior_conflicts(parameters, distinct[0])]
+    doubts = [
+        *size_doubts(posterior, distinct[0].point),
+        *fit_doubts(optima[0], recordings, len(summits)),
+        *prior_conflicts(parameters, distinct[0]),
+    ]
     return Fit(optima, table, warn(doubts), posterior, tuple(distinct))
 
 
@@ -129,16 +135,20 @@ def _distinct(posterior: LogPosterior, summits: list[Summit]) -> tuple[list[Summ
 
 def _optimum(posterior: LogPosterior, summit: Summit, n_starts: int) -> Optimum:
     free, point = posterior.free, summit.point
-    root = free.slopes(point.coordinates)[:, None] * square_root_of_inverse(summit.curvature.precision)
+    root, slopes = square_root_of_inverse(summit.curvature.precision), free.slopes(point.coordinates)
+    laplace = root @ root.T
+    choice = choice_covariance(posterior, point, laplace) * np.outer(slopes, slopes)
+    covariance = laplace * np.outer(slopes, slopes) + choice
     large = free.large_changes(point.coordinates)
     left_open = (
         np.linalg.norm(square_root_of_inverse(summit.curvature.information * np.outer(large, large)), axis=1) > 1
     )
     return Optimum(
-        model=posterior.model_at(point.coordinates),
+        model=as_fitted(posterior.model_at(point.coordinates), len(free.names), posterior.recordings),
         parameters=free.named_values(point.coordinates),
-        errors=dict(zip(free.names, np.linalg.norm(root, axis=1).tolist(), strict=True)),
-        covariance=pd.DataFrame(root @ root.T, index=free.names, columns=free.names),
+        errors=dict(zip(free.names, np.sqrt(np.diag(covariance)).tolist(), strict=True)),
+        choice_errors=dict(zip(free.names, np.sqrt(np.diag(choice)).tolist(), strict=True)),
+        covariance=pd.DataFrame(covariance, index=free.names, columns=free.names),
         undetermined=tuple(name for name, is_open in zip(free.names, left_open, strict=True) if is_open),
         log_likelihood=point.log_likelihood,
         log_posterior=point.log_posterior,

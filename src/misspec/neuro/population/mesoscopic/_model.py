@@ -1,46 +1,53 @@
 """The finite-size population model as a candidate: its simulation and its binomial likelihood."""
 
-import math
+import copy
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import gammaln
 
 from misspec._checks import Floats, Seed, integer, of_type, one_of, positive
 from misspec._errors import InputError
 from misspec._files import PathLike
 from misspec._store import read_record, write_record
-from misspec.neuro.population import _meso_kernel as kernel
-from misspec.neuro.population._columns import Columns, checked_current
 from misspec.neuro.population._network import KINDS, Network, adaptation, whole_steps
-from misspec.neuro.population._recording import (
+from misspec.neuro.population.mesoscopic import _recursion as recursion
+from misspec.neuro.population.mesoscopic._likelihood import (
+    check_recording,
+    drawn,
+    firing_chance,
+    log_binomial,
+    spike_probability,
+)
+from misspec.neuro.population.mesoscopic._outcomes import binomial_outcomes
+from misspec.neuro.population.recordings import (
+    Columns,
     Recording,
     by_observation,
-    check_populations,
-    first_scored,
-    simulated_trial,
+    fingerprint,
+    is_list_of_trials,
+    layout_of,
+    sizes_of,
+    trials_of,
 )
+from misspec.selection import Outcomes
 
 if TYPE_CHECKING:
     from torch import Tensor
 
-# The finite-size correction can push an expected count to 0, where one spike would have no likelihood at all.
-SMALLEST_PROBABILITY = 1e-8
-
 _LONGEST_HISTORY = 1_000_000
 _ADAPTATION_HORIZON = 20.0  # seconds
 _STORED = "population-model"
-_NEVER_DRAWN = np.random.default_rng(0)
 
 
 class MesoscopicModel:
     """Homogeneous populations of finite size, described by their spike counts (Schwalger, Deger and Gerstner 2017).
 
-    Given all earlier counts, the count of a bin is Binomial(N, n̄ / N), with n̄ from a deterministic recursion. The
-    model is a `misspec.Candidate`.
+    Given all earlier counts, the count of a bin is Binomial(N, n̄ / N), with n̄ from a deterministic recursion. Where a
+    recording sees only some of the neurons, a filter allows for the others. The model is a `misspec.Candidate`, and its
+    data are a `Recording` or a list of them.
 
     Parameters
     ----------
@@ -55,6 +62,11 @@ class MesoscopicModel:
     start
         The state before the first bin: ``"silent"`` (nobody has fired) or ``"synchronous"`` (everybody fired in the bin
         before, and that volley is not transmitted).
+
+    Attributes
+    ----------
+    n_parameters
+        How many values were fitted, if the model comes from `fit`; otherwise None.
     """
 
     def __init__(
@@ -65,47 +77,90 @@ class MesoscopicModel:
         self.dt = positive(dt, "dt")
         self.history = _checked_history(history, network, self.dt)
         self.start = one_of(start, "start", ("silent", "synchronous"))
+        self.n_parameters: int | None = None
+        self._fitted_to: list[tuple[str, str]] = []
 
     def with_parameters(self, values: Mapping[str, ArrayLike]) -> "MesoscopicModel":
         """The same model with other values, named as in `Network.with_parameters`."""
         return MesoscopicModel(self.network.with_parameters(values), dt=self.dt, history=self.history, start=self.start)
 
-    def simulate(self, data: Recording | Columns, *, burn_in: float | None = None, rng: Seed = None) -> Recording:
+    @overload
+    def simulate(  # type: ignore[overload-overlap]
+        self,
+        data: Sequence[Recording],
+        *,
+        burn_in: float | None = None,
+        seen: Mapping[str, int] | None = None,
+        rng: Seed = None,
+    ) -> list[Recording]: ...
+
+    @overload
+    def simulate(
+        self,
+        data: Recording | Columns,
+        *,
+        burn_in: float | None = None,
+        seen: Mapping[str, int] | None = None,
+        rng: Seed = None,
+    ) -> Recording: ...
+
+    def simulate(
+        self, data: Any, *, burn_in: float | None = None, seen: Mapping[str, int] | None = None, rng: Seed = None
+    ) -> Recording | list[Recording]:
         """One trial, driven by a current in mA (bin, population), or by the current of a recording.
 
-        The trial keeps that recording's burn-in unless ``burn_in`` is given.
+        ``seen`` says how many neurons of some populations are counted. The whole network runs in any case. The trial
+        keeps a recording's burn-in and sizes unless others are given. A list of recordings gives a list of trials.
         """
-        current = self._current(data)
-        counts = np.empty(current.shape)
-        self._run(current, counts, kernel.DRAWN, np.random.default_rng(rng))
-        return simulated_trial(data, counts, self.network.sizes, self.dt, current, burn_in)
+        rng = np.random.default_rng(rng)
+        trials = [drawn(self._dynamics, self._layout(each, burn_in, seen), rng)[0] for each in trials_of(data)]
+        return trials if is_list_of_trials(data) else trials[0]
 
     def mean_field(self, data: Recording | Columns) -> Floats:
         """The activity in Hz, (bin, population), in the limit of infinite populations with p · N · w held fixed."""
-        current = self._current(data)
-        expected = self._run(current, np.empty(current.shape), kernel.EXPECTED)
+        current = self._layout(data).current
+        expected = recursion.run(self._dynamics, current, np.empty(current.shape), recursion.EXPECTED)
         return np.asarray(expected / (np.array(list(self.network.sizes.values())) * self.dt))
 
     def expected_counts(self, data: Recording) -> Floats:
-        """n̄ given the input and the recorded counts of all earlier bins: (bin, population), burn-in included."""
-        check_recording(self, data)
-        return self._run(data.current.copy(), data.counts.astype(np.float64), kernel.OBSERVED)
+        """n̄ of the seen neurons, given the input and all earlier counts: (bin, population), burn-in included."""
+        return firing_chance(self._dynamics, data) * sizes_of(data)
 
     def log_likelihood(self, data: Recording) -> Floats:
         """log Binomial(n | N, n̄ / N) in nats, (bin, population), for the bins after the burn-in.
 
-        The probability n̄ / N is kept at least 1e-8 from 0 and from 1.
+        N is the number of neurons that were seen. The probability n̄ / N is kept at least 1e-8 from 0 and from 1.
         """
-        probability = spike_probability(self, data)
-        counts, size = data.counts[first_scored(data) :], np.array(list(data.sizes.values()))
-        return np.asarray(log_choose(data) + counts * np.log(probability) + (size - counts) * np.log1p(-probability))
+        return log_binomial(data, spike_probability(self._dynamics, data))
 
-    def loss(self, data: Recording) -> Floats:
+    def loss(self, data: Recording | Sequence[Recording]) -> Floats:
         """The negative log likelihood in nats, summed over populations, of each bin after the burn-in.
 
-        After `Recording.in_windows`, it is the mean of that over each window.
+        After `Recording.in_windows`, it is the mean of that over each window. Trials follow one another.
         """
-        return -by_observation(data, self.log_likelihood(data))
+        return -np.concatenate([by_observation(each, self.log_likelihood(each)) for each in trials_of(data)])
+
+    def simulated_losses(self, data: Recording | Sequence[Recording], count: int, rng: np.random.Generator) -> Floats:
+        """The losses of ``count`` simulations of ``data``, one after another. It is quicker than scoring each."""
+        losses = []
+        for layout in [self._layout(each) for each in trials_of(data)] * count:
+            trial, probability = drawn(self._dynamics, layout, rng)
+            terms = self.log_likelihood(trial) if probability is None else log_binomial(trial, probability)
+            losses.append(-by_observation(trial, terms))
+        return np.concatenate(losses)
+
+    def outcomes_of(self, data: Recording | Sequence[Recording] | None) -> list[Outcomes]:
+        """For `misspec.check`: each population's count in each scored bin, beside its binomial law."""
+        trials = trials_of(data)
+        return binomial_outcomes(trials, np.concatenate([spike_probability(self._dynamics, each) for each in trials]))
+
+    def has_seen(self, data: Recording | Sequence[Recording]) -> bool:
+        """Whether `fit` made this model from any of these counts."""
+        return any(fingerprint(each)[0] == counts for each in trials_of(data) for counts, _ in self._fitted_to)
+
+    def maximises(self, data: Recording | Sequence[Recording]) -> bool:
+        """Whether `fit` made this model from just these recordings, as AIC demands."""
+        return sorted(map(fingerprint, trials_of(data))) == self._fitted_to
 
     def torch_log_likelihood(
         self, data: Recording, parameters: Mapping[str, "Tensor"], *, current: "Tensor | None" = None
@@ -114,10 +169,11 @@ class MesoscopicModel:
 
         It is differentiable in ``parameters``, which are named as in `Network.with_parameters` and replace the model's
         own, and in ``current``, (bin, population), which replaces the recording's. It is computed on their device.
+        The recording must see every neuron.
         """
-        from misspec.neuro.population._torch import log_likelihood
+        from misspec.neuro.population.mesoscopic._torch import log_likelihood
 
-        return log_likelihood(self, data, parameters, current)
+        return log_likelihood(self._dynamics, data, parameters, current)
 
     def save(self, path: PathLike, *, overwrite: bool = False) -> None:
         """Write the model as one JSON file."""
@@ -142,37 +198,23 @@ class MesoscopicModel:
     def __repr__(self) -> str:
         return f"MesoscopicModel({self.network}, dt={self.dt}, history={self.history}, start={self.start!r})"
 
-    def _current(self, data: Recording | Columns) -> Floats:
-        if not isinstance(data, Recording):
-            return checked_current(data, self.network.sizes)
-        check_recording(self, data)
-        return data.current.copy()  # numba would compile once more for a read-only array
+    @property
+    def _dynamics(self) -> recursion.Dynamics:
+        return recursion.Dynamics(self.network, self.dt, self.history, self.start)
 
-    def _run(self, current: Floats, counts: Floats, source: int, rng: np.random.Generator = _NEVER_DRAWN) -> Floats:
-        fixed = kernel.coefficients(self.network, self.dt, self.history)
-        state = kernel.initial_state(self.network, self.history, self.start)
-        return kernel.run(fixed, state, current, counts, source, rng)
-
-
-def check_recording(model: MesoscopicModel, data: Recording) -> None:
-    check_populations(data, model.network.sizes)
-    if not math.isclose(data.dt, model.dt):
-        raise InputError(
-            f"The recording has bins of {data.dt:g} s and the model of {model.dt:g} s. "
-            f"Make the model with dt={data.dt:g}."
-        )
+    def _layout(
+        self, data: Recording | Columns, burn_in: float | None = None, seen: Mapping[str, int] | None = None
+    ) -> Recording:
+        if isinstance(data, Recording):
+            check_recording(self._dynamics, data)
+        return layout_of(data, self.network.sizes, self.dt, burn_in, seen)
 
 
-def spike_probability(model: MesoscopicModel, data: Recording) -> Floats:
-    """The probability that a neuron fires, for each scored bin and population."""
-    probability = model.expected_counts(data)[first_scored(data) :] / np.array(list(data.sizes.values()))
-    return np.asarray(np.clip(probability, SMALLEST_PROBABILITY, 1 - SMALLEST_PROBABILITY))
-
-
-def log_choose(data: Recording) -> Floats:
-    """log C(N, n) for each scored bin and population."""
-    counts, size = data.counts[first_scored(data) :], np.array(list(data.sizes.values()))
-    return np.asarray(gammaln(size + 1) - gammaln(counts + 1) - gammaln(size - counts + 1))
+def as_fitted(model: MesoscopicModel, n_parameters: int, recordings: Sequence[Recording]) -> MesoscopicModel:
+    """A copy that knows what it was fitted to."""
+    fitted = copy.copy(model)
+    fitted.n_parameters, fitted._fitted_to = n_parameters, sorted(map(fingerprint, recordings))
+    return fitted
 
 
 def _checked_history(history: int | Sequence[int] | None, network: Network, dt: float) -> tuple[int, ...]:
