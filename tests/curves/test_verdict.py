@@ -101,3 +101,14 @@ def test_fits_warn_when_they_score_their_own_rows():
     with pytest.warns(MisspecWarning, match="'line' and 'parabola' are scored on rows that they were fitted to"):
         misspec.compare(fits, table[::-2], n_paths=8, rng=0)
     assert not fits["line"].has_seen(bent(30, 1, seed=1))
+
+
+def test_a_needless_parameter_draws_no_hunt_for_outliers_and_no_empty_interval():
+    conc = np.repeat(12.5 / 2.0 ** np.array([8, 6, 5, 4, 3, 2, 1, 0]), 2)
+    density = [17, 18, 121, 124, 206, 215, 377, 374, 614, 609, 1019, 1001, 1334, 1364, 1730, 1710]
+    rivals = {name: Curve(name, x="conc", y="density") for name in ("michaelis-menten", "substrate-inhibition")}
+    fits = fit(rivals, {"conc": conc, "density": np.divide(density, 1000)}, rng=0)
+    verdict = fits.compare(rng=0)
+    assert len(verdict.contenders) == 2
+    assert not [warning for warning in verdict.warnings if "outliers" in warning]
+    assert "[not determined]" in next(line for line in str(fits).splitlines() if "best_x" in line)

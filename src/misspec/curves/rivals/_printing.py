@@ -17,7 +17,11 @@ def several(models: Mapping[str, Fit], n_rows: int) -> Iterator[str]:
         texts = inference.texts()
         values = [f"{key} = {texts[key]}" for key in fit.parameters] or ["nothing to fit"]
         yield _wrapped(f"  {name:{width}}  ", values, "" if fit.converged else " (did not converge)")
-        derived = [f"{key} = {with_interval(found['value'], *found['interval'])}" for key, found in fit.derived.items()]
+        derived = [
+            f"{key} = {with_interval(found['value'], *found['interval'])}"
+            + " [not determined]" * math.isnan(found["interval"][0])
+            for key, found in fit.derived.items()
+        ]
         if derived:
             yield _wrapped(" " * (width + 4), derived, " (95% intervals)" if len(derived) > 1 else " (95% interval)")
         if inference.remark:

@@ -15,6 +15,7 @@ from misspec.selection.verdict._signflip import sign_flip_p
 _FEW_UNITS = 16
 _MOST_DOMINANT = 10
 _MANY_KEPT = 10
+_TIE = 2.0
 # Log losses in nats spread by about 1. Outside these limits nearly every share is fixed, or all-or-nothing.
 _LEAST_SPREAD, _MOST_SPREAD = 0.01, 30.0
 
@@ -36,7 +37,9 @@ def doubts_about(case: Grounds, error: Floats, c: float) -> Iterator[str]:
     yield from off_scale
     for model, standing in enumerate(case.standings):
         judged_by_signs = standing.kind != "not judged" and not standing.ratio
-        if judged_by_signs and case.tests.difference[model, standing.rival] > 0:
+        # Fitted curves have losses in nats. Any row can make up a lead between them that is as good as a tie.
+        tie = _TIE / scored.n_observations if scored.names[model] in case.aic else 0
+        if judged_by_signs and case.tests.difference[model, standing.rival] > tie:
             yield from _dominated(scored, model, standing.rival)
     yield from _about_rejections(case, error, 0 if off_scale else c)
     n_contenders = sum(standing.kind in ("best", "contender") for standing in case.standings)
