@@ -82,6 +82,7 @@ nav:
           - tasks/checks.md
           - tasks/planning.md
           - tasks/calibration.md
+          - tasks/criteria.md
       - What if my models are not formulas?:
           - tasks/adapters.md
           - tasks/choosing.md
@@ -101,8 +102,11 @@ nav:
       - How do I use more cores?: tasks/cluster.md
   - Explanations:
       - explanations/verdict.md
-      - explanations/search.md
       - explanations/criteria.md
+      - explanations/search.md
+      - explanations/estimates.md
+      - explanations/checking.md
+      - explanations/draws.md
       - explanations/benchmarks.md
       - explanations/paper-results.md
       - explanations/architecture.md

@@ -1,8 +1,8 @@
 """Run the manual.
 
-`python` and `sh` blocks are executed, and a block with a title is saved under that name. A block with the title "Output"
-must show what the block before it printed, with "…" for whatever it leaves out. With MISSPEC_REDRAW=1, the pictures
-that a page saves replace those that it shows.
+`python` and `sh` blocks are executed, and a block with a title is saved under that name. A block with the title
+"Output" must show what the block before it printed, with "…" for whatever it leaves out. With MISSPEC_REDRAW=1, the
+pictures that a page saves replace those that it shows.
 """
 
 import os

@@ -1,8 +1,11 @@
 """MkDocs hooks that make the reference: a page for each public namespace, and one for the commands."""
 
+import importlib
 import inspect
+import json
 import re
 import runpy
+import textwrap
 from collections import defaultdict
 from pathlib import Path
 from types import SimpleNamespace
@@ -35,31 +38,33 @@ def linked(text, namespace):
 
 
 class ForReaders(griffe.Extension):
-    """Hide private arguments, link the names in docstrings, and let a Returns section be a sentence."""
+    """Hide private arguments, and link the public names in docstrings."""
 
     def on_object(self, *, obj, **_):
         if obj.is_function:
             obj.parameters = griffe.Parameters(*(each for each in obj.parameters if not each.name.startswith("_")))
         if obj.docstring:
             namespace = max((name for name in NAMES if obj.path.startswith(f"{name}.")), key=len, default="misspec")
-            text = re.sub(r"^Returns\n-+\n(?=.*\.$)", "Result\n------\n", obj.docstring.value, flags=re.MULTILINE)
-            # In a heading of a section's entry, a name is no prose.
-            obj.docstring.value = linked(text.replace("Result\n------\n", "Notes\n-----\nReturns: "), namespace)
+            # A sentence under Returns would be read as the name of a type; a lone colon stands for the annotation.
+            sentence = re.compile(r"^(Returns\n-+\n)(An? .*(?:\n.+)*)", re.MULTILINE)
+            text = sentence.sub(lambda found: f"{found[1]}:\n{textwrap.indent(found[2], '    ')}", obj.docstring.value)
+            obj.docstring.value = linked(text, namespace)
 
 
 def namespace_page(namespace):
-    module = __import__(namespace, fromlist=["__doc__"])
-    blocks = [f"# {namespace}", linked(inspect.getdoc(module) or "", namespace)]
+    blocks = [f"# {namespace}", linked(inspect.getdoc(importlib.import_module(namespace)), namespace)]
     for name, member in sorted(NAMES[namespace].items(), key=lambda item: (inspect.isclass(item[1]), item[0].lower())):
-        options = []
-        if inspect.isclass(member):
-            explained = set(re.findall(r"\w+", " ".join(re.findall(r"^\w+(?:, \w+)*$", member.__doc__ or "", re.M))))
-            parts = surface.PROMISED_ALONE.get(name) or dict(surface.members(member))
-            own = [part for part in parts if not part.startswith("_") and part not in explained]
-            options = [f"members: {sorted(own) or 'false'}", f"merge_init_into_class: {name in surface.BUILT_BY_USERS}"]
-        blocks.append("\n".join([f"::: {namespace}.{name}", *(["    options:"] * bool(options))]))
-        blocks[-1] += "".join(f"\n      {option}" for option in options)
+        options = class_options(name, member) if inspect.isclass(member) else {}
+        blocks.append(f"::: {namespace}.{name}\n    options: {json.dumps(options)}")
     return "\n\n".join(blocks)
+
+
+def class_options(name, cls):
+    """An entry for each public member that the docstring does not list, and a constructor only if it is public."""
+    listed = re.findall(r"\w+", " ".join(re.findall(r"^\w+(?:, \w+)*$", inspect.getdoc(cls) or "", re.MULTILINE)))
+    public = surface.PROMISED_ALONE.get(name) or dict(surface.members(cls))
+    members = sorted(part for part in public if not part.startswith("_") and part not in listed)
+    return {"members": members or False, "merge_init_into_class": name in surface.BUILT_BY_USERS}
 
 
 def commands_page():
