@@ -11,6 +11,7 @@ from typing import TypeAlias
 
 import jinja2
 import pandas as pd
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 
 # Columns with longer cells hold prose, which wraps and is set flush left.
@@ -111,8 +112,10 @@ def _long_columns(table: pd.DataFrame) -> list[bool]:
 
 def _image(figure: Figure) -> str:
     buffer = io.BytesIO()
+    figure.set_dpi(140)
     with warnings.catch_warnings():
         # A name in a script that the plots' font lacks still stands in the page's tables.
         warnings.filterwarnings("ignore", "Glyph .* missing from")
-        figure.savefig(buffer, format="png", dpi=140, metadata={"Software": None})
+        # savefig would draw the figure twice.
+        FigureCanvasAgg(figure).print_png(buffer, metadata={"Software": None})  # type: ignore[no-untyped-call]
     return "data:image/png;base64," + base64.b64encode(buffer.getvalue()).decode()
