@@ -1,3 +1,4 @@
+import gc
 import json
 import os
 from dataclasses import dataclass
@@ -8,6 +9,11 @@ import pytest
 # Tests already run in parallel; more threads would only compete.
 for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
     os.environ.setdefault(variable, "1")
+
+
+def pytest_collection_finish():
+    # Each full collection would otherwise search the million objects of the imported libraries again.
+    gc.freeze()
 
 
 @pytest.fixture(scope="session", autouse=True)
