@@ -8,6 +8,9 @@ BENCHMARKS := $(patsubst benchmarks/bench_%.py,bench-%,$(wildcard benchmarks/ben
 .NOTPARALLEL:
 .PRECIOUS: .peers/%/.installed
 
+# Containers often set this, and then each process that a test starts compiles all of misspec again.
+unexport PYTHONDONTWRITEBYTECODE
+
 install: .venv/.installed
 
 .venv/.installed: constraints.txt

@@ -194,7 +194,8 @@ def test_loo_matches_arviz(shared, name):
     import arviz_stats
 
     path = shared / "data" / "arviz" / f"{name}.nc"
-    tree = xr.load_datatree(path)
+    with xr.open_datatree(path) as file:
+        tree = file.load()
     expected = arviz_stats.loo(tree, pointwise=True)
     for source in (path, tree):
         row = misspec.criteria({name: source}).table.loc[name]
