@@ -104,3 +104,24 @@ def test_by_default_a_run_stops_early_and_keeps_its_best_epoch(tmp_path):
     assert run.kept_epoch == run.history["validation_nll"].idxmin() < len(run.history) < 334
     assert run.model.kl().item() == pytest.approx(run.history.loc[run.kept_epoch, "kl"])
     assert f"epoch {run.kept_epoch} was the best" in str(run)
+
+
+def test_a_network_that_is_still_learning_trains_longer_unless_its_epochs_are_given(monkeypatch):
+    monkeypatch.setattr("misspec.nn.estimators._base._FEWEST_STEPS", 1)
+    (X, y), (X_new, y_new) = survey(500), survey(500, 1)
+    slow = QUICK | {"learning_rate": 0.02, "early_stopping": True, "random_state": 0}
+    left_open, given = StochasticRegressor(**slow).fit(X, y), StochasticRegressor(epochs=20, **slow).fit(X, y)
+    assert (len(left_open.history_), len(given.history_)) == (60, 20)
+    assert left_open.score(X_new, y_new) > given.score(X_new, y_new)
+
+
+def test_a_run_that_is_still_learning_trains_longer_too(monkeypatch, tmp_path):
+    monkeypatch.setattr("misspec.nn.runs._preparation._FEWEST_STEPS", 1)
+    X, y = survey(500)
+    X.fillna(0).assign(y=y).to_csv(tmp_path / "t.csv", index=False)
+    dataset = data.load(tmp_path / "t.csv", target="y")
+    left_open = train(dataset, tmp_path / "open", Recipe(**QUICK | {"learning_rate": 0.005}))
+    given = train(dataset, tmp_path / "given", Recipe(**QUICK | {"learning_rate": 0.005}, epochs=20))
+    assert (len(left_open.history), len(given.history)) == (60, 20)
+    assert left_open.scores["nll"] < given.scores["nll"]
+    assert not (tmp_path / "open" / "checkpoints").exists()

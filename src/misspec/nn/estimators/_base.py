@@ -3,7 +3,8 @@
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -29,6 +30,7 @@ from misspec.nn.presets import (
     Conformal,
     Scaling,
     build,
+    converged,
     default_epochs,
     default_patience,
     ramps_for,
@@ -38,6 +40,11 @@ from misspec.nn.training import fit
 from misspec.selection import Outcomes
 
 _FEWEST_STEPS = 500
+
+
+class _Trained(NamedTuple):
+    model: StochasticModule
+    history: pd.DataFrame
 
 
 class StochasticEstimator(BaseEstimator):  # type: ignore[misc]
@@ -122,9 +129,9 @@ class StochasticEstimator(BaseEstimator):  # type: ignore[misc]
         }
         stops = self._stops_early(len(X))
         held = self._held_out(strata, np.random.default_rng(split)) if stops or self.kl_weight is None else None
-        fitted: dict[float, tuple[StochasticModule, pd.DataFrame]] = {}
+        fitted: dict[float, _Trained] = {}
 
-        def train(rows: Any, kl_weight: float) -> StochasticModule:
+        def train(rows: Any, kl_weight: float, longer: int | None = None) -> _Trained:
             data = inputs[rows].astype(np.float32), y[rows]
             model = stochastic(
                 build(network, start, regression=likelihood != "categorical"),
@@ -132,10 +139,9 @@ class StochasticEstimator(BaseEstimator):  # type: ignore[misc]
                 prior_std=self.prior_std,
                 likelihood=likelihood,
             )
-            epochs = (
-                default_epochs(len(data[0]), self.batch_size, _FEWEST_STEPS) if self.epochs is None else self.epochs
-            )
-            patience = default_patience(integer(epochs, "epochs")) if self.patience is None else self.patience
+            epochs = longer or self._epochs(len(data[0]))
+            patience = longer or default_patience(epochs)
+            patience = patience if self.patience is None else self.patience
             history = fit(
                 model,
                 data,
@@ -152,25 +158,33 @@ class StochasticEstimator(BaseEstimator):  # type: ignore[misc]
                 rng=noise,
             )
             # In float64, a row's prediction does not depend on the rows beside it even in the last digits.
-            fitted[kl_weight] = model.cpu().double().eval(), history
-            return model
+            fitted[kl_weight] = _Trained(model.cpu().double().eval(), history)
+            return fitted[kl_weight]
 
         self.search_: dict[float, float] = {}
         if self.kl_weight is None and held is not None:
             counts = None if class_weights is None else class_weights[y[held]]
             self.search_ = search_kl_weight(
                 lambda weight: float(
-                    np.average(self._loss(train(~held, weight), inputs[held], y[held]), weights=counts)
+                    np.average(self._loss(train(~held, weight).model, inputs[held], y[held]), weights=counts)
                 )
             )
         self.kl_weight_ = min(self.search_, key=self.search_.__getitem__) if self.kl_weight is None else self.kl_weight
         if not (stops and self.search_):
             train(~held if stops and held is not None else slice(None), self.kl_weight_)
         self.model_, self.history_ = fitted[self.kl_weight_]
+        if stops and held is not None and self.epochs is None:
+            again, epochs = partial(train, ~held, self.kl_weight_), self._epochs(int((~held).sum()))
+            self.model_, self.history_ = converged(fitted[self.kl_weight_], epochs, again, lambda each: each.history)
         self._conformal = Conformal(np.empty(0))
         if stops:
             chunks = self._chunks(Batches((inputs[held], y[held]), "X", labelled=True))
             self._conformal = Conformal.of(self.model_.likelihood, chunks)
+
+    def _epochs(self, rows: int) -> int:
+        if self.epochs is None:
+            return default_epochs(rows, self.batch_size, _FEWEST_STEPS)
+        return integer(self.epochs, "epochs")
 
     def _stops_early(self, rows: int) -> bool:
         if positive(self.validation_fraction, "validation_fraction") >= 1:

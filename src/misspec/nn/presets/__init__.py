@@ -6,7 +6,7 @@ from misspec.nn.presets._conformal import FEWEST_ROWS, Conformal
 from misspec.nn.presets._ramps import ramps_for
 from misspec.nn.presets._resnet import ResNet20, augment, learning_rate_factor
 from misspec.nn.presets._scaling import Scaling
-from misspec.nn.presets._tuning import LADDER, default_epochs, default_patience, search_kl_weight
+from misspec.nn.presets._tuning import LADDER, converged, default_epochs, default_patience, search_kl_weight
 
 __all__ = [
     "ALTERNATIVES",
@@ -20,6 +20,7 @@ __all__ = [
     "augment",
     "build",
     "channels_first",
+    "converged",
     "default_epochs",
     "default_patience",
     "learning_rate_factor",

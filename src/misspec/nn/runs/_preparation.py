@@ -1,6 +1,8 @@
 """A data set and a recipe, made ready to train one network after another."""
 
 import math
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -20,6 +22,7 @@ from misspec.nn.presets import (
     augment,
     build,
     channels_first,
+    converged,
     default_epochs,
     default_patience,
     learning_rate_factor,
@@ -101,7 +104,7 @@ class Preparation:
                 "dropout": recipe.dropout if recipe.objective == "dropout" else 0,
             }
 
-    def stochastic_run(self, kl_weight: float, checkpoint: Path) -> Run:
+    def stochastic_run(self, kl_weight: float, checkpoint: Path, longer: int | None = None) -> Run:
         recipe = self.recipe
         start, noise = np.random.default_rng(recipe.seed).spawn(2)
         model = stochastic(
@@ -113,7 +116,15 @@ class Preparation:
             likelihood=self.likelihood,
         )
         model._reads_pixels = self.network["pixels"]
-        return self._run(model, kl_weight, self._fitted(model, kl_weight, checkpoint, noise))
+        return self._run(model, kl_weight, self._fitted(model, kl_weight, checkpoint, noise, longer))
+
+    def converged(self, run: Run, checkpoint: Path) -> Run:
+        """Where the length of training is ours to decide, and validation data tell that it was too short."""
+        settings = self._settings()
+        if self.recipe.epochs is not None or self.recipe.edition == 1 or not settings["patience"]:
+            return run
+        again = partial(self.stochastic_run, run.kl_weight, checkpoint)
+        return replace(converged(run, settings["epochs"], again, lambda each: each.history), search=run.search)
 
     def alternative_run(self, checkpoints: str) -> Run:
         """The first member starts from the weights that every objective has for this seed. The history is its own."""
@@ -153,7 +164,9 @@ class Preparation:
             self.folder, model.eval(), self.recipe, kl_weight, {}, history, {}, self.data, (), kept, *scalings, unscored
         )
 
-    def _fitted(self, model: StochasticModule, kl_weight: float, checkpoint: Path, noise: Any) -> "pd.DataFrame":
+    def _fitted(
+        self, model: StochasticModule, kl_weight: float, checkpoint: Path, noise: Any, longer: int | None = None
+    ) -> "pd.DataFrame":
         recipe, draws = self.recipe, self.recipe.objective in ("ml", "vi")
         return fit(
             model,
@@ -171,7 +184,7 @@ class Preparation:
             checkpoint=checkpoint,
             accelerator=self.accelerator,
             rng=noise,
-            **self._settings(),
+            **self._settings() | ({"epochs": longer, "patience": recipe.patience or longer} if longer else {}),
         )
 
     def _settings(self) -> dict[str, Any]:

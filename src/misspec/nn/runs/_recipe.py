@@ -30,7 +30,8 @@ class Recipe(BaseModel):
     noise
         For regression: ``"constant"`` or ``"input-dependent"``.
     epochs
-        By default 20, or as many as give 1,000 steps; for an mlp on images, 400 steps.
+        By default 20, or as many as give 1,000 steps; for an mlp on images, 400 steps. Where training can stop
+        early, a network that is still improving at the end is trained again for three times as long.
     learning_rate
         By default 0.01, and for images 0.001; more, up to 0.01, for the default epochs of an mlp on few images.
     patience

@@ -85,6 +85,8 @@ def train(
             doubts.append(f"The best λ, {run.kl_weight:g}, is the last on the ladder; one beyond it may be better.")
     else:
         run = trained(recipe.kl_weight)
+    if recipe.objective not in ALTERNATIVES:
+        run = training.converged(run, folder / CHECKPOINTS / f"{identity}-longer.safetensors")
     run = replace(run, _conformal=training.conformal(run.model))
     scores = scored(run, dataset.test) if len(dataset.test) else {}
     run = replace(run, scores=scores, warnings=(*dataset.warnings, *warn(doubts)))
