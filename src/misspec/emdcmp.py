@@ -36,6 +36,7 @@ def make_empirical_risk_ppf(risk_samples: ArrayLike) -> Callable[[ArrayLike], Fl
 
 
 make_empirical_risk = make_empirical_risk_ppf
+"""Another name for `make_empirical_risk_ppf`, which emdcmp's documentation uses."""
 
 
 def draw_R_samples(

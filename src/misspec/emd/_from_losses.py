@@ -16,7 +16,7 @@ _MOST_UNPOOLED = 512
 
 @dataclass(frozen=True)
 class Moments:
-    """The exact mean and standard deviation of a risk distribution."""
+    """The exact ``mean`` and standard deviation ``std`` of a risk distribution."""
 
     mean: float
     std: float

@@ -43,7 +43,7 @@ class RemedyTrial:
 
 @dataclass(frozen=True, repr=False)
 class Improvement:
-    """The remedies that were tried on ``model``. Those with ``toml`` were entered as rivals."""
+    """The remedies that were tried on ``model``, as ``trials``. Those with ``toml`` were entered as rivals."""
 
     model: str
     trials: tuple[RemedyTrial, ...]

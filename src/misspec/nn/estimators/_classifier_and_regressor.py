@@ -81,6 +81,7 @@ class StochasticClassifier(ClassifierMixin, StochasticEstimator):  # type: ignor
         super().__init__(**_others(locals(), "class_weight"))
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        """Train on the rows of ``X`` and their targets ``y``, choosing λ unless it was given."""
         inputs, labels = self._training_data(X, y)
         with as_input_errors():
             check_classification_targets(labels)
@@ -103,9 +104,11 @@ class StochasticClassifier(ClassifierMixin, StochasticEstimator):  # type: ignor
         return self._conformal.sets(probabilities, level)
 
     def predict_proba(self, X: ArrayLike) -> Floats:
+        """The mean probabilities over the draws, as (rows, classes), in the order of ``classes_``."""
         return self.predict_distribution(X).probabilities
 
     def predict(self, X: ArrayLike) -> NDArray[Any]:
+        """The likeliest class of each row."""
         indices = self.predict_distribution(X).labels
         return self.classes_[indices]
 
@@ -160,6 +163,7 @@ class StochasticRegressor(RegressorMixin, StochasticEstimator):  # type: ignore[
         super().__init__(**_others(locals(), "noise"))
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        """Train on the rows of ``X`` and their targets ``y``, choosing λ unless it was given."""
         likelihood = _NOISES[one_of(self.noise, "noise", _NOISES)]
         with as_input_errors():
             inputs, values = self._training_data(X, y, multi_output=True, y_numeric=True)
@@ -180,6 +184,7 @@ class StochasticRegressor(RegressorMixin, StochasticEstimator):  # type: ignore[
         return self._target_scaling.restored_prediction(prediction)
 
     def predict(self, X: ArrayLike) -> Floats:
+        """The mean prediction over the draws, in the targets' units."""
         return self.predict_distribution(X).mean
 
     def loss(self, data: tuple[Any, Any]) -> Floats:

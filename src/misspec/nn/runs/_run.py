@@ -200,6 +200,7 @@ class Run:
         return network_outcomes(self.model, prepared, inputs, **options)
 
     def to_dict(self) -> dict[str, Any]:
+        """Plain values, as ``misspec train --json`` prints them."""
         return {
             "run": self.folder,
             "data": self.data["name"],

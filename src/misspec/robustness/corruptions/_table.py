@@ -40,6 +40,7 @@ _TABLE: dict[str, tuple[Callable[..., Planes], Sequence[tuple[float, ...]]]] = {
     "jpeg_compression": (_digital.jpeg, [(25,), (18,), (15,), (10,), (7,)]),
 }
 CORRUPTIONS: tuple[str, ...] = tuple(_TABLE)
+"""The names that `corrupt` takes."""
 
 _SEVERITIES = (1, 2, 3, 4, 5)
 # Enough to hide Python's overhead, and few enough to stay in the processor's cache. A seed's results depend on it.

@@ -35,6 +35,10 @@ class Calibration:
         ``frequency`` with its binomial bounds ``low`` and ``high``, the ``count``, and whether it is ``overconfident``.
     failures
         The experiments that raised, each with its ``distribution``, ``index``, ``seed`` and ``message``.
+    n_experiments, threshold, process
+        The settings of the calibration.
+    warnings
+        Doubts about the result.
     """
 
     c: float | None

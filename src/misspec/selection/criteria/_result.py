@@ -56,6 +56,8 @@ class Criteria:
         ``"laplace"`` or ``"nested"``.
     n_observations, n_held_out
         How many observations the totals cover, and how many ``elpd_held_out`` does.
+    warnings
+        Doubts about the result.
     """
 
     table: pd.DataFrame

@@ -152,4 +152,6 @@ def _text(table: pd.DataFrame) -> str:
     def clean(value: object) -> str:
         return printable(str(value))
 
-    return str(table.map(clean).rename(index=clean, columns=clean).to_string())
+    table = table.map(clean).rename(index=clean, columns=clean)
+    # Headings of several words would run into each other with only one space between them.
+    return str(table.to_string(col_space=[len(name) + 1 for name in table.columns]))

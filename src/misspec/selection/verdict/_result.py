@@ -47,6 +47,12 @@ class Comparison:
         The sign-flip test of equal mean losses for each pair, after Holm's correction.
     risks
         For each model that has simulated losses, the draws of its risk.
+    c, threshold, process
+        The settings that `compare` was given.
+    n_observations, n_groups
+        How many observations were scored, and how many ``groups`` they formed.
+    warnings
+        Doubts about the result. Each was also raised as a `MisspecWarning`.
     """
 
     kept: list[str]

@@ -66,6 +66,7 @@ class Evaluation:
     warnings: tuple[str, ...] = ()
 
     def to_dict(self) -> dict[str, Any]:
+        """Plain values, as ``misspec evaluate --json`` prints them."""
         return asdict(self)
 
     def __str__(self) -> str:
