@@ -19,6 +19,7 @@ from misspec.cli import app
 
 # The same list of names that the tests hold to the promise of compatibility.
 surface = SimpleNamespace(**runpy.run_path(str(Path(__file__).parents[2] / "tests" / "surface.py")))
+OF_PYTORCH = {"extra_repr", "training"}
 NAMES = defaultdict(dict)
 for _namespace, _name, _member in surface.public_names():
     NAMES[_namespace][_name] = _member
@@ -60,11 +61,17 @@ def namespace_page(namespace):
 
 
 def class_options(name, cls):
-    """An entry for each public member that the docstring does not list, and a constructor only if it is public."""
-    listed = re.findall(r"\w+", " ".join(re.findall(r"^\w+(?:, \w+)*$", inspect.getdoc(cls) or "", re.MULTILINE)))
-    public = surface.PROMISED_ALONE.get(name) or dict(surface.members(cls))
-    members = sorted(part for part in public if not part.startswith("_") and part not in listed)
-    return {"members": members or False, "merge_init_into_class": name in surface.BUILT_BY_USERS}
+    """An entry for each public member that is not explained above it, and a constructor only if it is public."""
+    built = name in surface.BUILT_BY_USERS
+    above = {*re.findall(r"\w+", inspect.getdoc(cls) or ""), *(inspect.signature(cls).parameters if built else ())}
+
+    def needs_entry(part):
+        member = inspect.getattr_static(cls, part, None)
+        has_own_text = hasattr(member, "__get__") and member.__doc__
+        return not part.startswith("_") and part not in OF_PYTORCH and (has_own_text or part not in above)
+
+    members = sorted(filter(needs_entry, surface.PROMISED_ALONE.get(name) or dict(surface.members(cls))))
+    return {"members": members or False, "merge_init_into_class": built}
 
 
 def commands_page():
