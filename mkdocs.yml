@@ -85,6 +85,7 @@ nav:
           - tasks/criteria.md
       - What if my models are not formulas?:
           - tasks/adapters.md
+          - tasks/simulators.md
           - tasks/choosing.md
           - tasks/extending.md
       - How sure is my network?:
@@ -97,6 +98,7 @@ nav:
           - tasks/studies.md
       - Which model fits my neurons?:
           - tasks/pyloric.md
+          - tasks/rhythms.md
           - tasks/population.md
           - tasks/flows.md
       - How do I use more cores?: tasks/cluster.md

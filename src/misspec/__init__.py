@@ -19,6 +19,7 @@ __all__ = [
     "Outcomes",
     "Posterior",
     "Replication",
+    "Simulator",
     "calibrate",
     "check",
     "compare",

@@ -23,6 +23,7 @@ from .selection import Losses as Losses
 from .selection import Outcomes as Outcomes
 from .selection import Posterior as Posterior
 from .selection import Replication as Replication
+from .selection import Simulator as Simulator
 from .selection import calibrate as calibrate
 from .selection import check as check
 from .selection import compare as compare

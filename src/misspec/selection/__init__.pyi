@@ -14,6 +14,7 @@ from ._overlap import shares_rows as shares_rows
 from ._words import c_text as c_text
 from ._words import listed as listed
 from .adapters import Posterior as Posterior
+from .adapters import Simulator as Simulator
 from .calibration import Calibration as Calibration
 from .calibration import calibrate as calibrate
 from .checks import Check as Check

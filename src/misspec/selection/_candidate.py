@@ -30,7 +30,8 @@ class Candidate(Protocol):
     """A fitted model that scores observations and simulates data of its own.
 
     The verdict also reads these, where a model has them: ``n_parameters``; ``has_seen(data)``, whether it was fitted to
-    those rows; and ``unconverged``, true where its fit failed, as one value or one for each observation.
+    those rows; ``unconverged``, true where its fit failed, as one value or one for each observation; and
+    ``warnings_on(data)``, sentences that the verdict repeats after the model's name.
     """
 
     def loss(self, data: Any) -> ArrayLike:

@@ -46,12 +46,12 @@ def test_a_recording_with_gaps_and_an_unknown_start_picks_its_own_cell(trace):
     measured = trace.record("cell", rng=0)
     kept = (measured.time > 2345.4) & (np.random.default_rng(0).random(len(measured)) < 0.7)
     data = Recording(measured.time[kept] - 2345.5, measured.voltage[kept])
-    models = {
-        name: CircuitModel(Circuit({"cell": name}), "cell").fit(data, shifts=(2000, 3700))
-        for name in ("AB/PD 1", "AB/PD 3")
-    }
+    models = {"AB/PD 3": CircuitModel(BURSTER, "cell").fit(data, shifts=(2000, 3700))}
+    with pytest.warns(MisspecWarning, match="flat line"):
+        models["AB/PD 1"] = CircuitModel(Circuit({"cell": "AB/PD 1"}), "cell").fit(data, shifts=(2000, 3700))
     assert models["AB/PD 3"].shift == pytest.approx(2345.5)
-    assert misspec.compare(models, data, groups=data.groups(200), n_paths=512, rng=0).rejected == ["AB/PD 1"]
+    with pytest.warns(MisspecWarning, match="^Model 'AB/PD 1': the prediction is no better than a flat line"):
+        assert misspec.compare(models, data, groups=data.groups(200), n_paths=512, rng=0).rejected == ["AB/PD 1"]
 
 
 def test_cauchy_outliers_do_not_decide_the_shift(trace):
@@ -143,6 +143,7 @@ def test_the_published_distributions_serve_calibrate():
         ("pyloric_lookalikes", ["--cells", "6"], "of 6 cells look like LP 2", "lookalikes.png"),
     ],
 )
+@pytest.mark.filterwarnings("ignore:.*no better than a flat line")
 def test_the_examples_run(example, arguments, printed, written, tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(sys, "argv", [example, "--out", str(tmp_path), *arguments])
     runpy.run_path(str(Path(__file__).parents[3] / "examples" / f"{example}.py"), run_name="__main__")

@@ -84,5 +84,5 @@ def test_the_published_recording_and_its_risks(reference):
     assert np.mean(np.trunc(trace.voltage["LP"] + stored["obs_noise"]) == stored["rl_y"]) > 0.95
 
     data = pyloric.Recording(trace.time, stored["rl_y"])
-    risks = [pyloric.CircuitModel(circuit, "LP").fit(data).loss(data).mean() for circuit in circuits]
+    risks = [pyloric.CircuitModel(circuit, "LP").refit(data).loss(data).mean() for circuit in circuits]
     assert_allclose(risks, [4.244, 4.255, 4.198], atol=0.001)

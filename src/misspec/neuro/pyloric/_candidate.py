@@ -1,7 +1,7 @@
 """A circuit with an observation model, as a candidate for `misspec.compare`."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import KW_ONLY, dataclass, replace
 from functools import lru_cache
 from typing import Any, Self
@@ -13,9 +13,10 @@ from misspec._errors import InputError, warn
 from misspec.neuro.pyloric._circuit import Circuit, checked_circuit
 from misspec.neuro.pyloric._integrate import DEFAULT_TOLERANCE, Integration, check_settings
 from misspec.neuro.pyloric._noise import OBSERVATION_NOISES, observation_noise
-from misspec.neuro.pyloric._recording import Recording, checked_recording
+from misspec.neuro.pyloric._recording import Recording, checked_recording, unit_doubts
 
 _SHIFT_RESOLUTION = 0.1  # ms, well within the width of a spike
+_LEAST_GAIN = 0.01  # nats a sample, over a flat line
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +39,7 @@ class CircuitModel:
     tolerance
         As in `simulate`.
     warnings
-        The doubts of `fit` about the recording.
+        The doubts of `fit`: about the recording's units, or that the model is no better than a flat line.
     """
 
     circuit: Circuit
@@ -65,13 +66,22 @@ class CircuitModel:
         0.1 ms; under Cauchy noise, samples count there as if clipped to the range of the model's voltage. A recording
         of your own needs this, with a range of one period or more after the circuit has settled.
         """
-        doubts = warn(_unit_doubts(checked_recording(data)))
-        model = self if shifts is None else replace(self, shift=self._best_shift(data, shifts))
-        residuals = data.voltage - model.predict(data)
-        scale = math.sqrt(np.mean(residuals**2)) if self.noise == "gaussian" else _cauchy_scale(residuals)
-        if scale == 0:
-            raise InputError("The recording equals the circuit's own voltage, so no noise can be fitted. Give scale.")
-        return replace(model, scale=scale, warnings=doubts)
+        doubts = unit_doubts(checked_recording(data))
+        model = (self if shifts is None else replace(self, shift=self._best_shift(data, shifts))).refit(data)
+        # In the wrong units, any model is no better than a flat line.
+        doubts = doubts or [f"The model of cell {self.cell!r}: {text}" for text in model.warnings_on(data)]
+        return replace(model, warnings=warn(doubts))
+
+    def warnings_on(self, data: Recording) -> Iterator[str]:
+        """Says so if a constant voltage, with the same kind of noise, has as low a loss. `compare` repeats it."""
+        voltage = checked_recording(data).voltage
+        residuals = voltage - (voltage.mean() if self.noise == "gaussian" else np.median(voltage))
+        scale = _fitted_scale(self.noise, residuals)
+        if scale == 0 or self.loss(data).mean() > _losses(self.noise, residuals, scale).mean() - _LEAST_GAIN:
+            yield (
+                "the prediction is no better than a flat line. A pointwise loss charges twice for a burst that comes "
+                "early or late, so it says little about the circuit. Fit the shift, or use a CycleModel."
+            )
 
     def predict(self, data: Recording) -> Floats:
         """The noise-free voltage in mV at the recording's times."""
@@ -80,15 +90,12 @@ class CircuitModel:
     def loss(self, data: Recording) -> Floats:
         """The negative log density of each sample, in nats."""
         scale = self.parameters["scale"]
-        squares = ((checked_recording(data).voltage - self.predict(data)) / scale) ** 2
-        if self.noise == "gaussian":
-            return math.log(math.sqrt(2 * math.pi) * scale) + squares / 2
-        return math.log(math.pi * scale) + np.log1p(squares)
+        return _losses(self.noise, checked_recording(data).voltage - self.predict(data), scale)
 
     def simulate(self, data: Recording, *, rng: Seed = None) -> Recording:
         """A recording at the same times, drawn from this model."""
         voltage = self.predict(data)
-        return Recording(data.time, voltage + observation_noise(self.noise, self.parameters["scale"], len(data), rng))
+        return replace(data, voltage=voltage + observation_noise(self.noise, self.parameters["scale"], len(data), rng))
 
     @property
     def parameters(self) -> Mapping[str, float]:
@@ -108,7 +115,10 @@ class CircuitModel:
         return replace(self, scale=values.get("scale", self.scale))
 
     def refit(self, data: Recording, *, rng: Seed = None) -> Self:
-        return self.fit(data)
+        scale = _fitted_scale(self.noise, checked_recording(data).voltage - self.predict(data))
+        if scale == 0:
+            raise InputError("The recording equals the circuit's own voltage, so no noise can be fitted. Give scale.")
+        return replace(self, scale=scale, warnings=())
 
     def _voltage(self, times: Floats) -> Floats:
         if times[0] < 0:
@@ -145,6 +155,17 @@ def _solution(circuit: Circuit, cell: str, packed_times: bytes, tolerance: float
     return np.array(run.voltage[list(circuit.cells).index(cell)])
 
 
+def _losses(noise: str, residuals: Floats, scale: float) -> Floats:
+    squares = (residuals / scale) ** 2
+    if noise == "gaussian":
+        return math.log(math.sqrt(2 * math.pi) * scale) + squares / 2
+    return math.log(math.pi * scale) + np.log1p(squares)
+
+
+def _fitted_scale(noise: str, residuals: Floats) -> float:
+    return math.sqrt(np.mean(residuals**2)) if noise == "gaussian" else _cauchy_scale(residuals)
+
+
 def _cauchy_scale(residuals: Floats) -> float:
     """The root γ of mean γ²/(γ² + r²) = 1/2, where the likelihood peaks."""
     from scipy.optimize import brentq
@@ -154,14 +175,3 @@ def _cauchy_scale(residuals: Floats) -> float:
         return 0.0
     lowest, highest = math.log(sizes[sizes > 0].min() / len(sizes)), math.log(2 * sizes.max())
     return math.exp(brentq(lambda log: np.mean(1 / (1 + (sizes / math.exp(log)) ** 2)) - 0.5, lowest, highest))
-
-
-def _unit_doubts(data: Recording) -> list[str]:
-    doubts = []
-    if (largest := np.abs(data.voltage).max()) < 1:
-        doubts.append(f"The recording never leaves ±{largest:.2g} mV. If it is in volts, multiply it by 1,000.")
-    if (typical := np.median(np.abs(data.voltage))) > 1000:
-        doubts.append(f"The recording's typical size is {typical:,.0f} mV. If it is in µV, divide it by 1,000.")
-    if len(data) > 1 and (interval := np.median(np.diff(data.time))) < 0.004:
-        doubts.append(f"The samples are {interval:.2g} ms apart. If the times are in seconds, multiply them by 1,000.")
-    return doubts

@@ -73,7 +73,7 @@ def lp_candidates(data: Recording, *, variant: str = "rl") -> dict[str, CircuitM
 
 
 def _fitted(name: str, data: Recording, variant: str) -> CircuitModel:
-    return CircuitModel(lp_circuit(_MODELS[name], variant=variant), "LP").fit(data)
+    return CircuitModel(lp_circuit(_MODELS[name], variant=variant), "LP").refit(data)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -10,6 +10,9 @@ from misspec._checks import Floats
 from misspec.neuro.pyloric._bursts import Bursts, find_bursts, pauses
 from misspec.neuro.pyloric._cycles import pacemaker_of
 from misspec.neuro.pyloric._three_cells import PYLORIC_CELLS
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 class CellSummary(NamedTuple):
@@ -38,6 +41,15 @@ def rhythm(spikes: Mapping[str, Floats], start: float, stop: float, pacemaker: s
     cells = {cell: _summary(times, bursts[cell], bursts[pacemaker].starts) for cell, times in spikes.items()}
     trio = [bursts[cell] for cell in PYLORIC_CELLS if cell in bursts and bursts[cell].activity == "bursting"]
     return Rhythm(cells, cells[pacemaker].period, len(trio) == 3 and _in_pyloric_order(*trio))
+
+
+def summary_table(
+    spikes: Mapping[str, Floats], start: float, stop: float, pacemaker: str | None = None
+) -> "pd.DataFrame":
+    import pandas as pd
+
+    cells = rhythm(spikes, start, stop, pacemaker).cells
+    return pd.DataFrame(list(cells.values()), index=pd.Index(list(cells), name="cell"))
 
 
 def _summary(times: Floats, bursts: Bursts, cycles: Floats) -> CellSummary:

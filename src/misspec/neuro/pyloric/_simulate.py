@@ -15,7 +15,7 @@ from misspec.neuro.pyloric._cycles import cycle_table
 from misspec.neuro.pyloric._integrate import DEFAULT_TOLERANCE, STRETCH, Integration, check_settings
 from misspec.neuro.pyloric._noise import OBSERVATION_NOISES, InputNoise, observation_noise
 from misspec.neuro.pyloric._recording import Recording
-from misspec.neuro.pyloric._rhythm import Rhythm, rhythm
+from misspec.neuro.pyloric._rhythm import rhythm, summary_table
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -52,10 +52,7 @@ class Trace:
     @property
     def summary(self) -> "pd.DataFrame":
         """A row for each cell: its activity, spikes, bursts, period, duty cycle, phases and a note. In ms."""
-        import pandas as pd
-
-        cells = self._rhythm.cells
-        return pd.DataFrame(list(cells.values()), index=pd.Index(list(cells), name="cell"))
+        return summary_table(self.spikes, self.start, self.stop)
 
     @property
     def cycles(self) -> "pd.DataFrame":
@@ -65,11 +62,7 @@ class Trace:
     @property
     def pyloric(self) -> bool:
         """Whether the cells named AB/PD, LP and PY burst in that order in every cycle, of at least two."""
-        return self._rhythm.pyloric
-
-    @property
-    def _rhythm(self) -> Rhythm:
-        return rhythm(self.spikes, self.start, self.stop)
+        return rhythm(self.spikes, self.start, self.stop).pyloric
 
     def record(
         self, cell: str, *, noise: str = "gaussian", scale: float = 2.0, digitize: bool = False, rng: Seed = None
@@ -81,7 +74,7 @@ class Trace:
         voltage = self.voltage[one_of(cell, "cell", self.voltage)]
         one_of(noise, "noise", OBSERVATION_NOISES)
         observed = voltage + observation_noise(noise, positive(scale, "scale (mV)", or_zero=True), len(voltage), rng)
-        return Recording(self.time, np.trunc(observed.clip(-128, 127)) if digitize else observed)
+        return Recording(self.time, np.trunc(observed.clip(-128, 127)) if digitize else observed, cell=cell)
 
 
 def simulate(

@@ -6,11 +6,13 @@ from misspec.selection.adapters._predictive import MIN_LOO_DRAWS, labelled, pred
 from misspec.selection.adapters._recognise import adapt_all, recognise, recognise_all
 from misspec.selection.adapters._sklearn import from_estimator
 from misspec.selection.adapters.regressions import from_library, on_one_table
+from misspec.selection.adapters.simulators import Simulator
 
 __all__ = [
     "MIN_LOO_DRAWS",
     "DrawMatrix",
     "Posterior",
+    "Simulator",
     "adapt_all",
     "from_estimator",
     "from_library",

@@ -2,12 +2,16 @@
 
 import os
 from collections.abc import Mapping
+from contextlib import suppress
+from types import FunctionType
 from typing import Any
 
 import numpy as np
 
+from misspec._errors import InputError
 from misspec.selection._candidate import Candidate, Losses, NamedError
 from misspec.selection._inputs import noting_failure
+from misspec.selection._words import listed
 from misspec.selection.adapters._lmfit import LeastSquaresFit, rescaled, shared_outcomes
 from misspec.selection.adapters._posterior import Posterior, check_same_outcomes
 from misspec.selection.adapters._predictive import posterior_losses, reliability_doubts
@@ -64,7 +68,18 @@ def recognise_all(
         doubts += [
             doubt for model in recognised.values() if isinstance(model, Classifier) for doubt in model.doubts(data)
         ]
-    return recognised, data, doubts
+    return recognised, data, doubts + _own_warnings(recognised, data)
+
+
+def _own_warnings(models: Mapping[str, Any], data: Any) -> list[str]:
+    """What the models say of their losses on these data. Those that say the same share a warning."""
+    names: dict[str, list[str]] = {}
+    for name, model in models.items():
+        # Data that a model cannot read are refused when it scores them, with its name.
+        with suppress(InputError):
+            for text in model.warnings_on(data) if _has(model, "warnings_on") else ():
+                names.setdefault(text, []).append(repr(name))
+    return [f"Model{'s' * (len(each) > 1)} {listed(each)}: {text}" for text, each in names.items()]
 
 
 def recognise(name: str, model: Any) -> Candidate | Losses | Posterior:
@@ -91,6 +106,8 @@ def _has(model: object, *methods: str) -> bool:
 def _remedy(model: object) -> str:
     if type(model).__module__.startswith("lmfit"):
         return "Pass the result of lmfit.Model(...).fit(...), which holds both the model and its data."
+    if isinstance(model, FunctionType):
+        return "If it simulates rows of features from a random generator, pass misspec.Simulator(function)."
     if isinstance(model, str | os.PathLike):
         return "For posterior draws in a file, pass misspec.Posterior.from_arviz(path) or .from_cmdstan(paths)."
     if isinstance(model, list | tuple | np.ndarray) or hasattr(model, "__array__"):

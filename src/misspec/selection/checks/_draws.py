@@ -104,12 +104,26 @@ def simulated_outcomes(model: Candidate, data: Any, simulations: int, rng: np.ra
                 Simulated(Outcomes.from_chances(*labelled[1:], classes=labelled[0], name=name, columns=columns))
             )
             continue
+        if getattr(model, "allows_missing", False):
+            y, draws = _filled(pd.DataFrame(y).to_numpy(np.float64, na_value=np.nan), draws, name, rng)
         y = finite_array(y, name, item="observation").reshape(n, -1)
         draws = finite_array(draws, f"The simulations of {name}", item="(simulation, row)").reshape(len(runs), n, -1)
         for j in range(y.shape[1]):
             output = name if y.shape[1] == 1 else f"{name}[{j}]"
             found.append(Simulated(from_draws(y[:, j], draws[..., j], name=output, columns=columns), draws[..., j]))
     return found
+
+
+def _filled(y: Floats, draws: Floats, name: str, rng: np.random.Generator) -> tuple[Floats, Floats]:
+    """Missing values replaced by the model's own, which cannot speak against it."""
+    y, draws = y.copy(), draws.reshape(len(draws), *y.shape).copy()
+    for j in range(y.shape[1]):
+        own = draws[..., j][~np.isnan(draws[..., j])]
+        if not len(own):
+            raise InputError(f"The model never gives {name} a value. To check the others, leave it out of the data.")
+        for values in (y[:, j], draws[..., j]):
+            values[np.isnan(values)] = rng.choice(own, np.isnan(values).sum())
+    return y, draws
 
 
 def _parts(data: Any) -> dict[Any, Any]:

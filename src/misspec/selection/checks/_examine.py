@@ -45,6 +45,8 @@ def check(model: Any, data: Any = None, *, columns: Columns = None, simulations:
     rng = np.random.default_rng(rng)
     if isinstance(model, Mapping) or isinstance(getattr(model, "held_out", None), Mapping):
         raise InputError("check takes one model. For one of several fitted curves, call fits.check(name).")
+    if hasattr(model, "simulator_for"):
+        model, data = model.simulator_for(data)
     if not (isinstance(model, Outcomes) or hasattr(model, "outcomes_of")):
         model = recognise(type(model).__name__, from_library(type(model).__name__, model, data, rng))
     outputs = _read(model, data, simulations, rng)
