@@ -262,6 +262,6 @@ def _present(results: Mapping[str, Any], *, sensitivity: bool, as_json: bool, re
         printed["improve"] = results["fits"].improvement
     fields = {key: result.to_dict() for key, result in printed.items() if as_json}
     fields = fields.pop("verdict", {}) | fields | {"warnings": doubts}
-    text = "\n\n".join(result.brief() if key == "check" else str(result) for key, result in printed.items())
+    text = "\n\n".join(result._brief() if key == "check" else str(result) for key, result in printed.items())
     show(text, fields, as_json=as_json, warnings=doubts)
     write_report(report, *results.values())

@@ -85,7 +85,7 @@ class Outcomes:
         if self.columns is not None and len(self.columns) != len(self.y):
             raise InputError(f"There are {len(self.y):,} outcomes, but the columns have {len(self.columns):,} rows.")
         if (broken := np.isnan(self.low) | np.isnan(self.high)).any():
-            raise InputError(f"The model gives no distribution for {self.place(int(broken.argmax()))}.")
+            raise InputError(f"The model gives no distribution for {self._place(int(broken.argmax()))}.")
 
     @classmethod
     def from_distribution(
@@ -139,7 +139,7 @@ class Outcomes:
         width = np.sqrt((shares * (stds**2 + (means - centre) ** 2)).sum(axis=0))
         return cls(values, scores, scores, centre, width, **options)
 
-    def place(self, position: int) -> str:
+    def _place(self, position: int) -> str:
         """A row as its user knows it: by its line in the file, or by its label."""
         if self.columns is None:
             return f"row {position}"

@@ -61,7 +61,7 @@ class Check:
             return f"A check of {subject} found nothing wrong.{few}"
         return f"What is wrong with {subject}: {self.findings[0]}"
 
-    def brief(self) -> str:
+    def _brief(self) -> str:
         """The summary, wrapped for a terminal, with a count of the further findings."""
         more = sum(not finding.echo for finding in self.findings) - 1
         return printable(_wrapped(self.summary + f" misspec check shows {more} more." * (more > 0)))

@@ -233,7 +233,7 @@ def _unlikely_label(residuals: Residuals) -> Test:
     def diagnose() -> Diagnosis:
         assert outcomes.classes is not None
         label, others = level_name(outcomes.classes[int(outcomes.y[row])]), int((given <= given[row]).sum()) - 1
-        text = f"The class on {outcomes.place(row)} is {label}, to which the model gives a chance of {given[row]:.1g}"
+        text = f"The class on {outcomes._place(row)} is {label}, to which the model gives a chance of {given[row]:.1g}"
         text += f"; {others:,} more {'label is' if others == 1 else 'labels are'} as unlikely." if others else "."
         remedy = "Check that label. If it is right, keep the model's chances further from 0."
         numbers, losses = np.arange(1.0, residuals.n + 1), -np.log(np.maximum(given, 1e-16))

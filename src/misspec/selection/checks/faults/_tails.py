@@ -171,11 +171,11 @@ def _diagnose_outliers(residuals: Residuals, row: int) -> Diagnosis:
     )
     digits = int(np.clip(2 + np.log10(max(abs(expected) / abs(outcomes.y[worst] - expected + 1e-300), 1)), 3, 12))
     text = (
-        f"The value on {outcomes.place(worst)} {size}: {outcomes.name} is {rounded(outcomes.y[worst], digits + 1)}, "
+        f"The value on {outcomes._place(worst)} {size}: {outcomes.name} is {rounded(outcomes.y[worst], digits + 1)}, "
         f"where about {rounded(expected, digits)} is expected."
     )
     if rows[1:]:
-        text += f" Also far off: {listed([outcomes.place(other) for other in rows[1:]])}."
+        text += f" Also far off: {listed([outcomes._place(other) for other in rows[1:]])}."
     numbers = np.arange(1.0, residuals.n + 1)
     view = View(
         "row, counted from 1",
