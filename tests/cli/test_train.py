@@ -139,9 +139,11 @@ def test_after_a_full_disk_it_resumes_to_the_same_run(cli, table, tmp_path, monk
 
 
 KILLED = """
-import os, signal, sys, torch._dynamo
+import os, signal, sys
 from misspec import data, nn
 dataset, recipe = data.load(sys.argv[1], target="kind"), nn.Recipe(hidden=(8,), epochs=3, test_samples=10, kl_weight=1)
+# Whatever training imports is then there for every fork.
+nn.train(dataset, f"{sys.argv[2]}/first", recipe)
 for last in range(4):
     if not os.fork():
         writes = iter(range(99))

@@ -1,6 +1,3 @@
-import subprocess
-import sys
-
 import lmfit
 import numpy as np
 import pandas as pd
@@ -18,11 +15,6 @@ from misspec.selection.adapters._recognise import adapt_all
 
 def adapt(name, model):
     return adapt_all({name: model}, None)[0][name]
-
-
-def test_importing_the_adapters_loads_none_of_the_libraries():
-    code = "import sys, misspec.selection.adapters; print({'sklearn', 'lmfit', 'torch', 'xarray'} & set(sys.modules))"
-    assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout.strip() == "set()"
 
 
 def test_candidates_and_losses_pass_through():

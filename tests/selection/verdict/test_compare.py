@@ -286,7 +286,8 @@ import sys, numpy, misspec
 assert not {"torch", "numba", "pandas", "matplotlib"} & set(sys.modules)
 state = numpy.random.get_state()[1].copy()
 misspec.compare({k: misspec.Losses(numpy.arange(20.) + k, numpy.arange(99.)) for k in (0, 1)})
-assert not {"torch", "numba", "matplotlib", "sklearn"} & set(sys.modules)
+import misspec.selection.adapters
+assert not {"torch", "numba", "matplotlib", "sklearn", "lmfit", "xarray"} & set(sys.modules)
 assert (numpy.random.get_state()[1] == state).all()
 """
     subprocess.run([sys.executable, "-c", script], check=True)
