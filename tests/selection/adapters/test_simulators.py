@@ -69,7 +69,7 @@ def test_the_density_is_within_a_tenth_of_a_nat_and_its_own_losses_are_out_of_sa
     model, data = Simulator(partial(draw, n=500), n_rows=3000), draw(np.random.default_rng(1), 2000)
     losses = model.loss(data)
     assert -0.01 < np.mean(losses + log_density(data)) < 0.1
-    assert stats.ks_2samp(losses, model.simulated_losses(data, 1)).pvalue > 0.001
+    assert stats.ks_2samp(losses, model.simulated_losses(data, 1, None)).pvalue > 0.001
 
 
 def test_own_losses_are_no_lower_than_new_rows_however_few_the_simulations():
@@ -77,7 +77,7 @@ def test_own_losses_are_no_lower_than_new_rows_however_few_the_simulations():
     gaps = []
     for _ in range(30):
         model, data = Simulator(rng.normal(size=(60, 6))), rng.normal(size=(200, 6))
-        gaps.append(model.loss(data).mean() - model.simulated_losses(data, 1).mean())
+        gaps.append(model.loss(data).mean() - model.simulated_losses(data, 1, None).mean())
     assert abs(np.mean(gaps)) < 3 * stats.sem(gaps) < 0.5
 
 

@@ -115,10 +115,10 @@ class CycleModel:
         simulator, rows = self.simulator_for(data)
         return simulator.simulate(rows, rng=rng)
 
-    def simulated_losses(self, data: Any, n_sets: int, rng: Seed = None) -> Floats:
+    def simulated_losses(self, data: Any, count: int, rng: np.random.Generator) -> Floats:
         """The losses of simulated rows that the density has not seen."""
         simulator, rows = self.simulator_for(data)
-        return simulator.simulated_losses(rows, n_sets, rng)
+        return simulator.simulated_losses(rows, count, rng)
 
     def warnings_on(self, data: Any) -> Iterator[str]:
         """What `compare` should say about the losses of these data."""

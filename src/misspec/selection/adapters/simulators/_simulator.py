@@ -92,14 +92,14 @@ class Simulator:
         whole[list(table.columns)] = drawn
         return whole
 
-    def simulated_losses(self, data: Any, n_sets: int, rng: Seed = None) -> Floats:
+    def simulated_losses(self, data: Any, count: int, rng: np.random.Generator) -> Floats:
         """The losses of the rows that were set aside, measured as the data were. `compare` asks for them."""
         table = self._observed(data)
         x, own = numbers(table, "The data"), self._simulated(table)[self._set_aside]
         ruler = Ruler.of(x)
         if len(own) < 2:
             # Nothing stands against the observed losses, so they are taken at face value.
-            own = np.tile(x, (n_sets, 1))
+            own = np.tile(x, (count, 1))
         origin = np.nan_to_num(np.fmin.reduce(x))
         own = np.where(ruler.on_lattice, origin + np.round((own - origin) / ruler.steps) * ruler.steps, own)
         if not self._absence_counts:
