@@ -44,8 +44,9 @@ class Settings:
         given = {}
         for setting in fields(self):
             default = setting.default if setting.default_factory is MISSING else setting.default_factory()
+            value = getattr(self, setting.name, None)
             # An array is no default, and cannot be compared with one.
-            if setting.init and (getattr(value := getattr(self, setting.name), "ndim", 0) or value != default):
+            if setting.init and (getattr(value, "ndim", False) or value != default):
                 given[setting.name] = value
         return given
 

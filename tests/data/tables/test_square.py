@@ -33,7 +33,7 @@ def test_labels_are_told_from_numbers(form, tmp_path):
 def test_a_bad_first_cell_does_not_turn_its_row_and_column_into_labels(cell, tmp_path):
     text = FORMS["bare"](pd.DataFrame(MATRICES["decaying"]))
     (tmp_path / "matrix.csv").write_text(cell + text.removeprefix("2.5"))
-    with pytest.raises(InputError, match="line 1, column ('column)?1"):
+    with pytest.raises(InputError, match=r"line 1, column ('column)?1"):
         read_square(tmp_path / "matrix.csv")
 
 

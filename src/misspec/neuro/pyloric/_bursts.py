@@ -102,7 +102,7 @@ def _split(times: Floats, intervals: Floats, longest: float, stop: float) -> Bur
     full = whole[int(0.9 * (len(whole) - 1))]
     stray = (counts <= 2) & (counts * _SHORTEST_TRUE_BURST <= full)
     stray[-1] &= last_is_whole
-    if n_strays := np.count_nonzero(stray):
+    if n_strays := int(np.count_nonzero(stray)):
         firsts, counts, last_is_whole = firsts[~stray], counts[~stray], last_is_whole or bool(stray[-1])
     if len(firsts) < max(n_strays, 2):
         return None

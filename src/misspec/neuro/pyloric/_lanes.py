@@ -67,7 +67,7 @@ def access(width: int, stride: int) -> tuple[Any, Any, Any]:
         return types.void(array, types.intp, lanes), emit
 
     def filled(_: Any, value: Any) -> Any:
-        return lanes(types.float64), lambda context, builder, signature, given: _spread(builder, *given, lanes.vector)
+        return lanes(types.float64), lambda context, builder, signature, given: _spread(builder, given[0], lanes.vector)
 
     return _intrinsic(load), _intrinsic(store), _intrinsic(filled)
 
@@ -167,7 +167,7 @@ def _emit_choice(builder: Any, left: Any, right: Any, then: Any, otherwise: Any)
     return builder.select(builder.fcmp_ordered("<=", left, right), then, otherwise)
 
 
-def _define(operation: Callable[..., Any], emit: Callable[..., Any], *signatures: tuple[type, ...]) -> None:
+def _define(operation: Callable[..., Any], emit: Callable[..., Any], *signatures: tuple[Any, ...]) -> None:
     """Teach numba ``operation`` on vectors of one width, among which a number stands for itself in every lane."""
 
     def infer(*arguments: Any) -> Any:

@@ -47,7 +47,7 @@ _load_8, _store_8, _filled_8 = access(8 * WIDTH, WIDTH)
 # Nothing here allocates, and counting references to the arrays would cost more than the arithmetic.
 OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False}
 # Wrappers for calls from Python or C would only lengthen the compilation.
-HELPER = OPTIONS | {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+HELPER: dict[str, Any] = OPTIONS | {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 _inlined = njit(forceinline=True, **HELPER)
 
 

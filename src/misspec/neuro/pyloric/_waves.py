@@ -19,7 +19,7 @@ def levels(time: Floats, voltage: Floats, edges: Floats) -> Floats:
     """Between each two edges, the mean voltage above the trough of the wave around the first, in mV."""
     means = [voltage[first : last + 1].mean() for first, last in pairwise(time.searchsorted(edges))]
     around = time.searchsorted(edges[:-1, None] + [-_REACH, _REACH])
-    return np.array(means) - [_trough(voltage[first : last + 1]) for first, last in around]
+    return np.asarray(np.array(means) - [_trough(voltage[first : last + 1]) for first, last in around])
 
 
 def _trough(voltage: Floats) -> float:

@@ -85,7 +85,7 @@ class MesoscopicModel:
         return MesoscopicModel(self.network.with_parameters(values), dt=self.dt, history=self.history, start=self.start)
 
     @overload
-    def simulate(  # type: ignore[overload-overlap]
+    def simulate(
         self,
         data: Sequence[Recording],
         *,

@@ -11,7 +11,7 @@ the synapses, and their traces in that part's own reset and adaptation. For each
 """
 
 import itertools
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -62,7 +62,7 @@ def split(dynamics: Dynamics, seen: NDArray[np.int64]) -> SeenAndUnseen:
     return SeenAndUnseen(dynamics._replace(network=parts, history=history), of, int(np.count_nonzero(seen)))
 
 
-def filtered_probability(parts: SeenAndUnseen, current: Floats, seen_counts: Floats) -> Floats:
+def filtered_probability(parts: SeenAndUnseen, current: Floats, seen_counts: NDArray[Any]) -> Floats:
     """The chance that a neuron fires, (bin, part), given the input and the earlier counts that were seen."""
     fixed, state = recursion.coefficients(parts.dynamics), recursion.initial_state(parts.dynamics)
     deviation = _linearised(parts, fixed)

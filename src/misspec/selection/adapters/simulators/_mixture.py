@@ -60,7 +60,7 @@ class NormalMixture:
     @property
     def n_parameters(self) -> int:
         count, d = self.means.shape
-        return count * (d + 1) * (d + 2) // 2 - 1 + sum(len(warp.knots) - 2 for warp in self.warps)
+        return int(count * (d + 1) * (d + 2) // 2 - 1 + sum(len(warp.knots) - 2 for warp in self.warps))
 
     def log_chance(self, x: Floats, steps: Floats, features: NDArray[np.intp]) -> Floats:
         """Of the cell of size ``steps`` about each row of ``x``, which holds only these ``features``.
