@@ -99,6 +99,7 @@ nav:
       - Which model fits my neurons?:
           - tasks/pyloric.md
           - tasks/rhythms.md
+          - tasks/fit-a-circuit.md
           - tasks/population.md
           - tasks/flows.md
       - How do I use more cores?: tasks/cluster.md

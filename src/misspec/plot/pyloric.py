@@ -1,4 +1,4 @@
-"""Voltage traces of pyloric circuits, and of the models of a recording."""
+"""Voltage traces of pyloric circuits, of the models of a recording, and the solutions of a fit."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -7,11 +7,11 @@ from matplotlib.figure import Figure
 
 from misspec._checks import one_of
 from misspec._errors import InputError
-from misspec.neuro.pyloric import CircuitModel, Recording, Trace
-from misspec.neuro.pyloric._recording import checked_recording
+from misspec.neuro.pyloric import CircuitModel, Recording, Trace, checked_recording
+from misspec.plot._circuit_fits import rhythms, solutions
 from misspec.plot._style import COLOURS, GREY, label, line, new_figure
 
-__all__ = ["predictions", "traces"]
+__all__ = ["predictions", "rhythms", "solutions", "traces"]
 
 _MOST_PANELS = 24
 

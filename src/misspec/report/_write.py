@@ -16,6 +16,7 @@ _PAGES = {
     "Criteria": "selection:criteria_page",
     "Fits": "curves:fits_page",
     "population.Fit": "_population:fit_page",
+    "CircuitFit": "_circuit_fit:circuit_fit_page",
     "Run": "networks:run_page",
     "Evaluation": "networks:evaluation_page",
     "Study": "networks:study_page",

@@ -78,7 +78,7 @@ def sweep(
     counted, and the other statistics describe the latest stretch in which no cell fired over 2,048 times.
     A circuit that diverges is marked, and the others finish. Each circuit draws its own noise, whatever the backend.
 
-    ``give_up(spikes, time)`` is called after each simulated second, with each cell's spike times so far. If it returns
+    ``give_up(spikes, time)`` is called after each simulated second, with each cell's kept spike times. If it returns
     True the circuit is stopped, has no trace, and is summarised up to then.
     """
     import joblib
