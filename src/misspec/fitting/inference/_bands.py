@@ -7,6 +7,7 @@ from misspec._checks import Floats
 from misspec.fitting._differences import Differences
 from misspec.fitting._rows import Rows
 from misspec.fitting.inference._quantities import Inference
+from misspec.fitting.inference._sandwich import StandardErrors
 from misspec.fitting.models import Independent
 from misspec.fitting.scoring import forecast_of
 
@@ -16,9 +17,8 @@ _DRAWS = 2_000
 @np.errstate(all="ignore")
 def confidence_band(inference: Inference, rows: Rows, level: float) -> tuple[Floats, Floats]:
     """Pointwise, by the delta method: on the logarithm of a positive curve, or the log odds of a chance."""
-    mean, errors, degrees = _curve(inference, rows)
-    law, reach = inference.estimate.model.law, special.stdtrit(np.minimum(degrees, 1e12), (1 + level) / 2) * errors
-    reach = np.array([[-1.0], [1.0]]) * reach
+    mean, errors = _curve(inference, rows)
+    law, reach = inference.estimate.model.law, np.array([[-1.0], [1.0]]) * _reach(inference, errors, level)
     if any(argument.name == "trials" for argument in law.arguments):
         ends = special.expit(special.logit(mean) + np.where(reach == 0, 0, reach / mean / (1 - mean)))
     else:
@@ -34,18 +34,39 @@ def prediction_band(inference: Inference, rows: Rows, level: float) -> tuple[Flo
     if type(model.dependence) is Independent and np.isfinite(np.diag(found.covariance)).any():
         fitted = model.likelihood(found.rows)
         scores = forecast_of(fitted, model.likelihood(rows), found.values[: len(fitted.names)])
-        return scores.quantile(levels[0]), scores.quantile(levels[1])
+        low, high = scores.quantile(levels[0]), scores.quantile(levels[1])
+        if model.law.symmetric and (inference.misfit or 1) > 1:
+            # A new outcome is no surer than the curve, so the sandwich's extra doubt counts here too.
+            errors = _curve(inference, rows)[1]
+            extra = _reach(inference, errors, level) ** 2 - (_t(inference.sandwich.degrees, level) * errors.own) ** 2
+            centre, half = (high + low) / 2, np.sqrt(((high - low) / 2) ** 2 + np.fmax(extra, 0))
+            return centre - half, centre + half
+        return low, high
     # A band must not change from call to call.
     rng = np.random.default_rng(0)
     drawn = model.simulate(rows, found.values, rng, (_DRAWS,))
     if not model.law.positive:
-        drawn = drawn + np.nan_to_num(_curve(inference, rows)[1]) * rng.standard_normal((_DRAWS, 1))
+        doubt = inference.honest(_curve(inference, rows)[1])[0]
+        drawn = drawn + np.nan_to_num(doubt) * rng.standard_normal((_DRAWS, 1))
     low, high = np.quantile(drawn, levels, axis=0, method="inverted_cdf")
     return low, high
 
 
-def _curve(inference: Inference, rows: Rows) -> tuple[Floats, Floats, Floats]:
-    """Its values, their errors, and the degrees of freedom of those."""
+def _reach(inference: Inference, errors: StandardErrors, level: float) -> Floats:
+    """Half the width of the curve's band."""
+    if (inference.misfit or 1) > 1:
+        # The two errors have unlike degrees of freedom, so choosing by size would tear the band where they cross.
+        own = _t(inference.sandwich.degrees, level) * errors.own
+        return np.asarray(np.fmax(own, _t(errors.degrees, level) * errors.robust))
+    chosen, degrees = inference.honest(errors)
+    return _t(degrees, level) * chosen
+
+
+def _t(degrees: Floats | float, level: float) -> Floats:
+    return np.asarray(special.stdtrit(np.minimum(degrees, 1e12), (1 + level) / 2))
+
+
+def _curve(inference: Inference, rows: Rows) -> tuple[Floats, StandardErrors]:
     found, model = inference.estimate, inference.estimate.model
 
     def curve(points: Floats) -> Floats:
@@ -57,4 +78,4 @@ def _curve(inference: Inference, rows: Rows) -> tuple[Floats, Floats, Floats]:
         lambda points: np.where(finite, curve(points), 0), model.lower, model.upper, model.precision
     )
     slopes = differences.at(found.values) if found.values.size else np.empty((0, mean.size))
-    return mean, *inference.honest(inference.sandwich.errors(slopes))
+    return mean, inference.sandwich.errors(slopes)

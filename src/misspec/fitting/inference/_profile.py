@@ -19,6 +19,8 @@ _FRACTIONS = np.array([1.0, 3.0, 0.5, 0.2, 0.05, 0.01, 1e-3])
 _MAX_STEPS = 60
 # A quantity that can move this many standard errors has no limit.
 _ENDLESS = 1e4
+# Nor has one that is this many times as far out as Wald's end, and still moving when the steps run out.
+_RUNNING_AWAY = 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,7 +56,9 @@ class Profile:
         if (hard := np.flatnonzero(~plain)).size:
             found, settled = self._climb(which[hard], sign[hard], limit[hard], centre[hard], error[hard])
             # An end that cannot be reached, as along a valley that bends sharply, is at least Wald's.
-            reach[hard] = np.where(settled, found, np.maximum(found, (error * np.sqrt(limit))[hard]))
+            wald = (error * np.sqrt(limit))[hard]
+            unreached = np.where(found > _RUNNING_AWAY * wald, np.inf, np.maximum(found, wald))
+            reach[hard] = np.where(settled, found, unreached)
         return np.asarray(centre + sign * reach).reshape(-1, 2)
 
     def _climb(
