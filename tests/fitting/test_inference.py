@@ -157,3 +157,35 @@ def test_a_product_is_determined_where_its_factors_are_not():
 def test_bad_derived_quantities_are_named(settings, message):
     with pytest.raises(InputError, match=message):
         LINE.replace(**settings).fit({"x": X, "y": NOISE, "side": ["left", "right"] * 15}, restarts=0)
+
+
+def test_a_slope_that_can_become_a_step_has_no_upper_end():
+    dose = np.repeat([6.25, 12.5, 25, 50, 100, 200], 10)
+    means, scatter = np.repeat([1.4, 2, 4, 11, 22.4, 27], 10), np.tile([-6.0, 6], 30)
+    found = Curve("log-logistic", x="dose", y="y").fit({"dose": dose, "y": means + scatter}, restarts=0)
+    step = np.repeat([7.4 / 3, 11, 24.7], [30, 10, 20])
+    rise = ((means + scatter - step) ** 2).sum() / (60 * found.parameters["sigma"] ** 2) - 1
+    assert 56 * rise < stats.f(1, 56).ppf(0.95)
+    assert found.intervals["hill"][1] == math.inf
+
+
+def test_bands_from_few_groups_are_unbroken_and_one_lies_within_the_other():
+    x, animal = np.tile(X, 4), np.repeat(np.arange(4), X.size)
+    y = x * np.array([1, 1.5, 2.5, 3])[animal] + np.random.default_rng(0).normal(size=x.size)
+    found = fit({"line": LINE}, {"x": x, "y": y, "animal": animal}, groups="animal", restarts=0, rng=0).models["line"]
+    grid = {"x": np.linspace(0, 10, 2001)}
+    curve, outcome = (np.ptp(found.band(grid, prediction=new), axis=0) for new in (False, True))
+    assert np.abs(np.diff(np.log(curve))).max() < 0.02
+    assert (outcome > curve).all()
+
+
+def test_a_law_that_ends_at_its_limit_names_the_simpler_one():
+    counts = Curve("m", y="y", start={"m": 1}, noise="negative-binomial")
+    with pytest.warns(UserWarning, match="the same as 'poisson'"):
+        counts.fit({"y": [3, 4, 5, 4] * 5}, restarts=0)
+
+
+def test_censoring_is_printed_as_it_was_set():
+    lives = Curve("m", y="y", start={"m": 1}, noise="exponential", censored="alive == 1")
+    fits = fit({"lives": lives}, {"y": X + 1, "alive": (X > 8) * 1}, restarts=0, rng=0)
+    assert "censored where alive == 1" in str(fits)

@@ -46,3 +46,10 @@ def test_a_function_of_several_columns_is_drawn_against_its_prediction():
 def test_it_names_what_it_draws():
     with pytest.raises(InputError, match=r"misspec\.curves\.fit"):
         plot.fits(TABLE)
+
+
+@pytest.mark.parametrize(("doses", "scale"), [([1, 2, 4, 8, 16, 32], "log"), ([1, 6, 12, 18, 24, 32], "linear")])
+def test_a_dilution_series_gets_a_logarithmic_axis(doses, scale):
+    line = Curve("a * x", y="y", start={"a": 1})
+    fits = fit({"line": line}, {"x": doses, "y": [1, 3, 4, 9, 15, 33]}, restarts=0, rng=0)
+    assert plot.fits(fits).axes[0].get_xscale() == scale

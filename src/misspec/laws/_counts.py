@@ -9,7 +9,7 @@ from scipy import special
 
 from misspec._checks import Floats
 from misspec.laws._gamma_terms import digamma_rest, log_gamma_rest, log_less_line, log_ratio
-from misspec.laws._law import EPSILON, TINY, Argument, At, Law, Mask, Scoring, matrix
+from misspec.laws._law import EPSILON, TINY, Argument, At, Law, LimitingArgument, Mask, Scoring, matrix
 from misspec.laws._standardised import diagonal
 
 # NumPy draws Poisson counts as 64-bit integers.
@@ -143,7 +143,7 @@ class NegativeBinomial(Poisson):
 
     name = "negative-binomial"
     # Counts that spread no more than Poisson's take the shape to its limit.
-    arguments = (Argument("shape", start=_moment_shape, upper=1e9),)
+    arguments = (LimitingArgument("shape", start=_moment_shape, upper=1e9, limit="poisson"),)
     needs = "a value and a shape above 0"
 
     def loss(self, y: Floats, at: At) -> Any:

@@ -52,6 +52,13 @@ class Argument:
     given: bool = False
 
 
+@dataclass(frozen=True)
+class LimitingArgument(Argument):
+    """One whose upper bound stands for infinity, where the law becomes the simpler one named ``limit``."""
+
+    limit: str = ""
+
+
 class Scoring(NamedTuple):
     """A law near one point, as least squares: the `changes` of its arguments should meet ``target``.
 

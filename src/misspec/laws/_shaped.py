@@ -8,7 +8,7 @@ from scipy import special
 
 from misspec._checks import Floats
 from misspec.laws._gamma_terms import digamma_rest, log_gamma_rest, log_less_line
-from misspec.laws._law import Argument, At, Law, Mask, Scoring, factorise, matrix, root_mean_square
+from misspec.laws._law import Argument, At, Law, LimitingArgument, Mask, Scoring, factorise, matrix, root_mean_square
 from misspec.laws._standardised import LARGEST, SIGMA
 
 
@@ -19,7 +19,7 @@ class StudentT(Law):
     curve_is = "centre"
     symmetric = True
     # Beyond 10,000 degrees of freedom no data set tells it from a Gaussian.
-    arguments = (SIGMA, Argument("df", start=4.0, lower=0.5, upper=1e4, default=4.0))
+    arguments = (SIGMA, LimitingArgument("df", start=4.0, lower=0.5, upper=1e4, default=4.0, limit="gaussian"))
     needs = "a finite value and a sigma above 0"
     scale = "sigma"
     hessian_errors = False

@@ -60,7 +60,7 @@ def test_too_few_observations_is_not_too_close_to_call():
     result = compare({"true": Normal(0), "absurd": Normal(30)}, sample(4), rng=0)
     assert result.rejected == []
     assert "4 rows are too few" in result.reasons["absurd"]
-    assert "no model can be rejected, however bad: that takes at least 6" in result.warnings[0]
+    assert "no model can be ruled out, however bad: that takes at least 6" in result.warnings[0]
     assert compare({"true": Normal(0), "absurd": Normal(30)}, sample(6), rng=0).rejected == ["absurd"]
 
 

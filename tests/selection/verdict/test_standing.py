@@ -237,3 +237,11 @@ def test_the_plot_draws_total_lags():
     result = compare(plain(a=Y[:50], b=Y[50:100] + 1))
     drawn = [container[0].get_xdata()[0] for container in misspec.plot.standing(result).axes[0].containers]
     assert drawn == pytest.approx([0, (Y[50:100] + 1 - Y[:50]).sum()])
+
+
+@pytest.mark.parametrize(("far", "cautioned"), [(1, False), (30, True)])
+def test_the_simplest_contender_is_not_commended_when_it_lags_far(far, cautioned):
+    y = np.append(Y[:40] - Y[:40].mean(), far)
+    result = compare({"large": Normal(0.5 * far / 30, 3), "small": Normal(-0.05, 1)}, y, n_paths=512, rng=0)
+    assert result.contenders == ["large", "small"]
+    assert ("no reason to choose it" in " ".join(str(result).split())) == cautioned

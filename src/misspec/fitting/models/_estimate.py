@@ -16,6 +16,7 @@ from misspec.fitting._rows import Rows, Table, as_frame, with_outcomes
 from misspec.fitting._words import FitError, place, with_error
 from misspec.fitting.models._model import Model
 from misspec.fitting.optimiser import BestFit, Likelihood, Mask, Problem, curvature, inverse_hessian
+from misspec.laws import LimitingArgument
 
 MAX_RESTARTS = 10_000
 
@@ -163,8 +164,11 @@ def _doubts(found: Estimate, optimum: BestFit) -> Iterator[str]:
         yield f"A restart beat the fit from the starting values, with {found}. If that makes no sense, set bounds."
     yield from model.dependence.doubts(model, found.rows, values)
     on_bound = (values == model.lower) | (values == model.upper)
+    limits = {(each.name, each.upper): each.limit for each in model.law.arguments if isinstance(each, LimitingArgument)}
     for index in np.flatnonzero(on_bound).tolist():
-        yield f"{model.names[index]} ended on its bound, {values[index]:g}, and has no standard error."
+        simpler = limits.get((model.names[index], values[index]))
+        meaning = f" The noise is then the same as {simpler!r}, which is simpler." if simpler else ""
+        yield f"{model.names[index]} ended on its bound, {values[index]:g}, and has no standard error.{meaning}"
     for index, (low, high) in optimum.spans.items():
         digits = 2 + max(0, math.ceil(math.log10(max(abs(low), abs(high)) / (high - low))))
         yield (

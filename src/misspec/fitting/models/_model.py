@@ -15,6 +15,7 @@ from misspec._checks import Floats
 from misspec._errors import InputError
 from misspec.fitting._rows import Inputs, Rows, Table, as_frame
 from misspec.fitting._words import place
+from misspec.fitting.models._censoring import Limit
 from misspec.fitting.models._statement import Dependence, Statement
 from misspec.fitting.optimiser import Arguments, BestFit, Likelihood, Mask, Problem, optimise
 from misspec.fitting.scoring import Folds, Scores, fold_scores, test_scores
@@ -248,6 +249,9 @@ class Model(Statement):
 
 def noise_text(model: Model) -> str:
     """The law and its arguments, in words."""
-    stated = [f"{name} = {argument.text}" for name, argument in model.arguments.items()]
+    stated = [
+        f"{argument.setting} where {argument.text}" if isinstance(argument, Limit) else f"{name} = {argument.text}"
+        for name, argument in model.arguments.items()
+    ]
     fitted = [f"{name} fitted" for name in model.fitted]
     return ", ".join(filter(None, [model.law.name, *stated, *fitted, model.dependence.text]))

@@ -174,9 +174,9 @@ def _share_heights(panels: Sequence[Axes]) -> None:
 
 def _scale(x: Floats) -> dict[str, Any]:
     """A zero, such as an untreated control, stands just left of a logarithmic axis."""
-    if _wants_log(x):
-        return {"value": "log"}
     above = np.unique(x[x > 0])
+    if _wants_log(x) or (x.min() > 0 and _is_dilution_series(above)):
+        return {"value": "log"}
     if x.min() == 0 and above.size > 3 and np.median(above) < above.max() / 5 and above.max() > 30 * above.min():
         return {"value": "symlog", "linthresh": 10 ** np.floor(np.log10(2 * above.min())), "linscale": 0.4}
     return {"value": "linear"}
@@ -193,3 +193,9 @@ def _grid(x: Floats, scale: dict[str, Any]) -> Floats:
 def _wants_log(values: Floats) -> bool:
     """Whether positive values are spread over decades, so that a linear axis would crowd half of them into a corner."""
     return bool(values.min() > 0 and np.median(values) < values.max() / 20)
+
+
+def _is_dilution_series(levels: Floats) -> bool:
+    """Whether sorted levels rise by about one factor, as 1, 2, 4 or 1, 2, 5, 10 do, to over 15 times the first."""
+    steps = np.diff(np.log(levels))
+    return bool(levels.size > 4 and levels[-1] > 15 * levels[0] and steps.max() < 1.4 * steps.min())

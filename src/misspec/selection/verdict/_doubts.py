@@ -97,7 +97,7 @@ def _few_units(scored: Scored, threshold: float) -> Iterator[str]:
     n_pairs = n_models * (n_models - 1) // 2
     needed = int(np.log2(n_pairs / (1 - threshold))) + 2
     if scored.n_units < needed:
-        yield f"With only {scored.n_units} {unit} no model can be rejected, however bad: that takes at least {needed}."
+        yield f"With only {scored.n_units} {unit} no model can be ruled out, however bad: that takes at least {needed}."
     elif scored.n_units < _FEW_UNITS:
         yield f"There are only {scored.n_units} {unit}, so few of them decide each difference."
 

@@ -20,6 +20,8 @@ TITLES = {
 }
 _WIDTH = 100
 _MOST_REPLICATIONS = 12
+# In nats, which is 10 units of AIC.
+_LARGE_LAG = 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,9 +46,14 @@ class VerdictWords:
         if result.simplest is None or len(fewest) == len(counts):
             return []
         verb = "has" if len(fewest) == 1 else "have"
-        return [
+        text = (
             f"Of the models that are still possible, {listed(fewest)} {verb} the fewest parameters ({counts.min():g})."
-        ]
+        )
+        lag = result.n_observations * result.table.loc[fewest, "difference"].min()
+        if lag > _LARGE_LAG:
+            text += f" That is no reason to choose {'it' if len(fewest) == 1 else 'one'}:"
+            text += f" the lag of {rounded(lag)} nats is unsure, but it is not small."
+        return [text]
 
     @property
     def reasons(self) -> list[str]:
