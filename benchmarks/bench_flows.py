@@ -15,13 +15,14 @@ from harness import figure, seconds
 
 from misspec import MisspecWarning
 from misspec.flows import OrderedFlow
-from misspec.flows._fit import untrained
-from misspec.flows._start import principal_axes
-from misspec.flows._train import Trainer, train
+from misspec.flows._learning import settings_from
+from misspec.flows.training._epochs import FlowTrainer, train
+from misspec.flows.training._initialisation import principal_axes
+from misspec.flows.training._restarts import untrained
 
 
 def prepared(rows: np.ndarray, **options):
-    design, steps = OrderedFlow(**options)._design(rows.shape[1]), np.zeros(rows.shape[1])
+    design, steps = settings_from(OrderedFlow(**options).get_params(), rows.shape[1]), np.zeros(rows.shape[1])
     return untrained(rows, steps, principal_axes(rows, steps), design, np.random.default_rng(0)), steps, design.schedule
 
 
@@ -31,7 +32,7 @@ def penalty_cost() -> None:
         rows = surface("bowl", 1000, channels, np.random.default_rng(0))
         network, steps, schedule = prepared(rows, n_ordered=ordered)
         trainers = [
-            Trainer(network, steps, replace(schedule, penalty=penalty), np.random.default_rng(0))
+            FlowTrainer(network, steps, replace(schedule, penalty=penalty), np.random.default_rng(0))
             for penalty in (schedule.penalty, 0.0)
         ]
         ratios = []

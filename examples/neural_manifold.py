@@ -170,7 +170,8 @@ def main(options):
         }
         for name, figure in figures.items():
             figure.savefig(options.out / f"{name}.png")
-        print(f"\nThe flow and its plots are in {options.out}.")
+        misspec.report.write(flow, options.out / "report.html", activity)
+        print(f"\nThe flow, its plots and report.html are in {options.out}.")
 
 
 if __name__ == "__main__":
@@ -187,7 +188,7 @@ if __name__ == "__main__":
     parser.add_argument("--starts", type=int, default=3, help="independent fits (3)")
     parser.add_argument("--block", type=int, default=20, help="neighbouring rows that depend on each other (20)")
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--out", type=Path, help="a folder for the fitted flow and its plots")
+    parser.add_argument("--out", type=Path, help="a folder for the fitted flow, its plots and its report")
     parser.add_argument("--overwrite", action="store_true", help="replace a flow that is already in that folder")
     options = parser.parse_args()
     if options.block < 1:

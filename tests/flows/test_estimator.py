@@ -68,8 +68,9 @@ def test_results_follow_the_unit_of_the_data(quadric, brief, unit):
     x = quadric(0.5, 0.5, n=600)
     plain, scaled = brief(x), brief(unit * (x + 100))
     assert scaled.score(unit * (x + 100)) == pytest.approx(plain.score(x) - 6 * np.log(unit))
-    one, other = plain.curvature(dimension=2), scaled.curvature(dimension=2)
-    assert [other.sectional * unit**2, other.mean * unit] == pytest.approx([one.sectional, one.mean], rel=1e-3)
+    for width in (None, 0.5):
+        one, other = plain.curvature(dimension=2, width=width), scaled.curvature(dimension=2, width=width)
+        assert [other.sectional * unit**2, other.mean * unit] == pytest.approx([one.sectional, one.mean], rel=1e-3)
 
 
 def test_a_given_state_fills_the_missing_dimensions(rough):

@@ -7,7 +7,7 @@ from scipy import stats
 from scipy.special import logsumexp
 from sklearn.decomposition import PCA
 
-from misspec.flows._train import objective
+from misspec.flows.training._epochs import objective
 
 
 def test_the_round_trip_is_exact(rough):

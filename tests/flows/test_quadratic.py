@@ -6,7 +6,7 @@ from scipy import stats
 
 from misspec import InputError
 from misspec.flows import Quadratic
-from misspec.flows._quadratic import fit_quadratic
+from misspec.flows.surfaces import fit_quadratic
 
 
 @pytest.fixture

@@ -17,8 +17,10 @@ def test_dimension_and_curvature_of_a_noisy_surface(quadric, bowl, bends, channe
         flow = OrderedFlow(n_starts=1, n_blocks=1, random_state=0).fit(quadric(*bends, channels=channels))
     result, curvature = flow.reconstruction(), flow.curvature()
     assert flow.dimension_ == result.dimension == curvature.dimension == 2
-    assert curvature.sectional == pytest.approx(np.prod(bends), abs=0.05)
-    assert curvature.mean == pytest.approx(abs(sum(bends)) / 2, abs=0.05)
+    assert flow.latent_dimension_ == flow.local_dimension_ == 2
+    truth = [np.prod(bends), abs(sum(bends)) / 2]
+    assert [curvature.sectional, curvature.mean] == pytest.approx(truth, abs=0.015)
+    assert list(curvature.starts.loc[0, ["sectional", "mean"]]) == pytest.approx(truth, abs=0.05)
     assert curvature.scalar == pytest.approx(2 * curvature.sectional)
     assert curvature.noise_floor == pytest.approx(0.03**2 * (channels - 2) / channels, rel=0.15)
     assert result.table["flow"][2] < result.table["pca"][2] / 3
@@ -30,7 +32,9 @@ def test_two_states_are_separated_each_with_its_own_curvature(quadric):
     assert np.mean(flow.predict(x) == (np.arange(5000) >= 3000)) >= 0.999
     assert flow.weights_ == pytest.approx([0.6, 0.4], abs=0.03)
     assert flow.dimension_ == 2
-    assert [flow.curvature(state).sectional for state in (0, 1)] == pytest.approx([0.25, -0.25], abs=0.05)
+    for width, tolerance in [(None, 0.015), (0.5, 0.05)]:
+        found = [flow.curvature(state, width=width).sectional for state in (0, 1)]
+        assert found == pytest.approx([0.25, -0.25], abs=tolerance)
     assert np.mean(flow.predict(flow.sample(1000, state=1, rng=0)) == 1) >= 0.99
     # Two latent numbers tell the state as well as the place on it.
     assert np.median(((flow.inverse_transform(flow.transform(x)[:, :2]) - x) ** 2).mean(axis=1)) < 0.01
@@ -48,16 +52,16 @@ def test_the_quadratic_has_the_third_cumulants_of_the_data(bowl, quadric):
 def test_a_failed_fit_looks_flat_and_says_so(quadric, brief):
     flow = brief(quadric(0.5, 0.5), max_epochs=0)
     with pytest.warns(MisspecWarning) as caught:
-        result = flow.curvature(dimension=2)
+        result = flow.curvature(dimension=2, width=0.5)
     assert result.sectional == pytest.approx(0, abs=1e-9)
     assert result.warnings == tuple(str(warning.message) for warning in caught)
     assert "not near the noise floor" in result.warnings[0]
     assert "not near the noise floor" in str(result)
 
-    # Left to choose, it takes the bend for a third dimension, and then does reach the floor.
+    # It takes the bend for a third dimension, and then does reach the floor.
+    assert flow.latent_dimension_ == 3
     with pytest.warns(MisspecWarning):
-        result = flow.curvature()
-    assert result.dimension == 3
+        result = flow.curvature(dimension=3)
     assert "missed a bend" in result.warnings[0]
 
 
@@ -71,7 +75,7 @@ def test_a_bend_that_no_quadratic_describes_moves_behind_the_signal(brief):
     # The S's sideways swing is its second principal axis, and its straight breadth only the third.
     x = make_s_curve(2000, noise=0.03, random_state=0)[0]
     result = brief(x, n_blocks=2, max_epochs=500).reconstruction()
-    assert result.dimension == 2
+    assert result.latent_dimension == 2
     assert result.table["flow"][2] < result.table["pca"][2] / 5
     assert "the estimated dimension is 2" in str(result)
 
@@ -79,7 +83,7 @@ def test_a_bend_that_no_quadratic_describes_moves_behind_the_signal(brief):
 def test_the_spread_is_over_starts_whose_states_are_numbered_alike(rough):
     flow, x = rough
     with pytest.warns(MisspecWarning):
-        result, singles = flow.curvature(1, dimension=2), [start.curvature(1, dimension=2) for start in flow.starts_]
+        result, *singles = (each.curvature(1, dimension=2, width=0.5) for each in [flow, *flow.starts_])
     assert result.mean == singles[0].mean != singles[1].mean
     assert result.spread["mean"] == pytest.approx(np.std([single.mean for single in singles], ddof=1))
     assert np.isnan(singles[0].spread["mean"])
@@ -106,7 +110,8 @@ def linear(widths, noise, n=3000, channels=40):
     ids=["line", "falling widths", "equal widths", "uneven noise", "no noise", "common reference"],
 )
 def test_the_dimension_of_flat_data(brief, x, dimension):
-    assert brief(x, max_epochs=0).reconstruction().dimension == dimension
+    result = brief(x, max_epochs=0).reconstruction()
+    assert result.dimension == result.latent_dimension == result.local_dimension == dimension
 
 
 @pytest.mark.parametrize(

@@ -30,6 +30,15 @@ def test_reconstruction_draws_the_table(fitted):
     assert axes.get_title().startswith(f"Estimated dimension: {result.dimension}")
 
 
+def test_neighbourhoods_draw_the_tangents_above_the_rest(fitted):
+    result = fitted[0].reconstruction()
+    (axes,) = plots.neighbourhoods(result).axes
+    assert axes.get_title() == "State 0: local dimension 2"
+    assert np.array_equal(axes.lines[2].get_ydata(), result.neighbourhoods["variance_1"])
+    with pytest.raises(InputError, match="State 1 has no neighbourhoods"):
+        plots.neighbourhoods(result, 1)
+
+
 def test_latents_by_state_by_class_and_by_number(fitted):
     flow, x = fitted
     np.testing.assert_allclose(plots.latents(flow, x).axes[1].collections[0].get_offsets(), flow.transform(x)[:, ::2])
@@ -47,7 +56,9 @@ def test_the_samples_of_a_cylinder_follow_one_bent_and_one_straight_section(fitt
 
 def test_curvature_and_training_show_every_start(fitted):
     flow = fitted[0]
-    result = flow.curvature(dimension=2)
+    sampled = flow.curvature(dimension=2)
+    assert plots.curvature(sampled).axes[1].containers[0].lines[0].get_ydata()[0] == sampled.mean
+    result = flow.curvature(dimension=2, width=0.5)
     mean = plots.curvature([result]).axes[1]
     assert [line.get_ydata()[0] for line in mean.lines[:2]] == list(result.starts["mean"])
     assert "in doubt" in mean.get_xlabel()

@@ -6,9 +6,8 @@ require("torch", "torch", "zuko", "sklearn", "safetensors")
 
 from misspec.flows._curvature import Curvature  # noqa: E402
 from misspec.flows._estimator import OrderedFlow  # noqa: E402
-from misspec.flows._geometry import Geometry  # noqa: E402
-from misspec.flows._quadratic import Quadratic  # noqa: E402
 from misspec.flows._reconstruction import Reconstruction  # noqa: E402
 from misspec.flows._saving import load, save  # noqa: E402
+from misspec.flows.surfaces import Geometry, Quadratic  # noqa: E402
 
 __all__ = ["Curvature", "Geometry", "OrderedFlow", "Quadratic", "Reconstruction", "load", "save"]

@@ -1,30 +1,33 @@
 """The flow as a scikit-learn estimator."""
 
 import copy
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin, clone
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
 from misspec._checks import Floats, Seed, finite_array, integer, positive
 from misspec._errors import InputError, warn
-from misspec.flows._channels import Channels, inspect_channels
-from misspec.flows._curvature import Curvature, approximate, measure_curvature, signs_of_failure
-from misspec.flows._fit import Design, Fitted, fit_starts
-from misspec.flows._held_out import check_enough, hold_out
-from misspec.flows._quadratic import Quadratic
-from misspec.flows._reconstruction import Reconstruction, doubts_about_dimension, read_spectrum, tabulate
-from misspec.flows._residuals import measure_errors
+from misspec.flows._cross_check import cross_check, survey_states
+from misspec.flows._curvature import (
+    Curvature,
+    approximate,
+    checked_dimension,
+    dimensions_of,
+    measure_curvature,
+    signs_of_failure,
+)
+from misspec.flows._learning import Learnt, learn
+from misspec.flows._reconstruction import Reconstruction, read_spectrum, reconstruct
 from misspec.flows._rival import Rival, shaped_like
-from misspec.flows._start import principal_axes
-from misspec.flows._train import Schedule
+from misspec.flows._samples import read_samples
+from misspec.flows.surfaces import Quadratic
+from misspec.flows.training import TrainedStart, measure_errors
 from misspec.selection import Candidate
 from misspec.selection.adapters import from_estimator
-
-_ORDERED = 8
-_MOST_GEOMETRIC_DIMENSIONS = 32
 
 
 class OrderedFlow(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # type: ignore[misc]
@@ -63,7 +66,10 @@ class OrderedFlow(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
     Attributes
     ----------
     dimension_
-        The estimated dimension, or None. `reconstruction` gives the evidence and any doubts.
+        The manifold's estimated dimension, or None: the lower of the next two. `reconstruction` gives the evidence.
+    latent_dimension_, local_dimension_
+        How many latent coordinates rebuild the samples, and the dimension of the samples' neighbourhoods; each may be
+        None. A ring has 2 and 1, since a flow cannot cut it open. Choose ``n_components`` by the first.
     weights_, means_, widths_
         The latent mixture: weights (K,), falling, and means and standard deviations (K, D).
     starts_
@@ -79,6 +85,8 @@ class OrderedFlow(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
     warnings_
         The doubts that `fit` warned of.
     """
+
+    _names: list[Any]
 
     def __init__(
         self,
@@ -117,40 +125,10 @@ class OrderedFlow(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
         """Fit to X, (n, channels). Rows with the same label in ``groups``, such as a trial, are held out together."""
         # All checks are made on a copy, so that a refused fit leaves an earlier one whole.
         draft = copy.copy(self)
-        x = draft._checked(X, reset=True)
-        if not 0 < positive(self.validation_fraction, "validation_fraction") < 1:
-            raise InputError(f"validation_fraction must be below 1, not {self.validation_fraction!r}.")
-        if not isinstance(self.dequantise, bool | np.bool_):
-            raise InputError(f"dequantise must be True or False, not {self.dequantise!r}.")
-        try:
-            # A RandomState cannot spawn streams, so it only gives the seed.
-            rng = np.random.default_rng(np.random.default_rng(self.random_state).integers(2**63))
-        except (TypeError, ValueError):
-            raise InputError(f"random_state must be a seed or a generator, not {self.random_state!r}.") from None
-        held = hold_out(len(x), self.validation_fraction, groups, rng)
-        if len(x) == 1:
-            raise InputError("X: too few samples. It holds 1 sample; rows are samples and columns are channels.")
-        channels, doubts = inspect_channels(x, draft._names, dequantise=self.dequantise)
-        design = self._design(int(channels.used.sum()))
-        doubts += check_enough(held, int(channels.used.sum()), design.n_states)
-
-        rows, steps = x[np.ix_(~held, channels.used)], channels.steps[channels.used]
-        principal = principal_axes(rows, steps)
-        streams = rng.spawn(integer(self.n_starts, "n_starts"))
-        fits = fit_starts(
-            rows, channels.dequantise(x[held], to_fit=True), steps, principal, design, streams, self.n_jobs
-        )
-        if principal.n_empty:
-            doubts.append(
-                f"The training rows do not vary along {principal.n_empty} of {len(steps)} directions, as after a "
-                "common reference or with a copied channel, so the likelihood is arbitrary. To compare models, drop as "
-                "many of the dependent channels."
-            )
-        if not fits[0].converged:
-            doubts.append(f"Training had not settled after max_epochs={self.max_epochs}. Raise it.")
-        draft._adopt(channels, fits, principal.axes, np.flatnonzero(held), tuple(doubts))
+        x = read_samples(draft, X, reset=True)
+        draft._adopt(learn(x, draft._names, groups, self.get_params(deep=False)))
         self.__dict__ = draft.__dict__
-        warn(doubts)
+        warn(self.warnings_)
         return self
 
     def transform(self, X: ArrayLike) -> Floats:
@@ -206,33 +184,41 @@ class OrderedFlow(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
 
     def reconstruction(self, X: ArrayLike | None = None) -> Reconstruction:
         """The error against the number of dimensions beside PCA's, and the dimension: on X, or the held-out rows."""
-        network, errors = self._best.network, self._best.errors
+        network, errors, surveys = self._best.network, self._best.errors, self._learnt.surveys
         if X is not None:
-            errors = measure_errors(network, self._channels.dequantise(self._checked(X)), self._pca, self.n_ordered_)
-        spectrum = read_spectrum(network, errors)
-        doubts = warn(doubts_about_dimension(spectrum, self.n_ordered_))
-        return Reconstruction(tabulate(errors, spectrum), spectrum.dimension, doubts)
+            rows = self._channels.dequantise(self._checked(X))
+            errors = measure_errors(network, rows, self._learnt.pca, self.n_ordered_)
+            surveys = surveys or survey_states(network, rows, curvature=False)
+        result = reconstruct(network, errors, surveys)
+        warn(result.warnings)
+        return result
 
     def quadratic(self, state: int = 0, *, dimension: int | None = None, width: float = 1.0) -> Quadratic:
         """A state's manifold as a quadratic map from ``dimension`` standard normal variables to the channels.
 
-        ``dimension`` is by default the state's estimated one. The map is a least-squares fit over ``width`` times the
+        ``dimension`` is by default the state's latent one. The map is a least-squares fit over ``width`` times the
         state's standard deviations: 1 suits cumulants, and towards 0 it becomes the Taylor expansion at the centre.
         """
-        state, dimension = self._patch(state, dimension)
-        warn(signs_of_failure(self._best, state, dimension))
-        fitted = approximate(self._best.network, state, dimension, positive(width, "width"))
+        best, state = self._best, self._state(state)
+        both = dimensions_of(best, self._learnt.surveys, state)
+        dimension = checked_dimension(best, state, dimension, both.latent)
+        warn(signs_of_failure(best, state, dimension) + both.doubts())
+        fitted = approximate(best.network, state, dimension, positive(width, "width"))
         placed = np.eye(self.n_features_in_)[:, self._channels.used]
         offset = self._channels.widen(fitted.offset[None])[0]
         return Quadratic(offset, placed @ fitted.linear, np.tensordot(placed, fitted.quadratic, axes=1))
 
-    def curvature(self, state: int = 0, *, dimension: int | None = None, width: float = 0.5) -> Curvature:
-        """The curvature of `quadratic` at the state's centre, with its spread over starts and any sign of failure.
+    def curvature(self, state: int = 0, *, dimension: int | None = None, width: float | None = None) -> Curvature:
+        """The curvature at a state's centre, with its error and any sign of failure.
 
-        A smaller ``width`` is more local and noisier; a larger one averages over the state and flattens a peak.
+        By default it is fitted to the samples there, over the widest window that a quadric describes. With a ``width``
+        it is that of `quadratic`, as it is, at a width of 0.5, where the neighbourhoods do not show this dimension.
         """
-        state, dimension = self._patch(state, dimension)
-        return measure_curvature(self._fits, state, dimension, positive(width, "width"))
+        check_is_fitted(self)
+        learnt, width = self._learnt, None if width is None else positive(width, "width")
+        result = measure_curvature(learnt.fits, learnt.surveys, learnt.channels, self._state(state), dimension, width)
+        warn(result.warnings)
+        return result
 
     def loss(self, data: ArrayLike) -> Floats:
         """Minus `score_samples`, for `misspec.compare`."""
@@ -257,71 +243,36 @@ class OrderedFlow(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
     @property
     def starts_(self) -> list[Self]:
         check_is_fitted(self)
-        flows = [copy.copy(self) for _ in self._fits]
-        for flow, fit in zip(flows, self._fits, strict=True):
+        flows = [copy.copy(self) for _ in self._learnt.fits]
+        for flow, fit in zip(flows, self._learnt.fits, strict=True):
             flow.n_starts = 1
-            flow._adopt(self._channels, [fit], self._pca, self.held_out_, self.warnings_)
+            flow._adopt(replace(self._learnt, fits=[fit]))
         return flows
 
     @property
-    def _best(self) -> Fitted:
+    def _best(self) -> TrainedStart:
         check_is_fitted(self)
-        return self._fits[0]
+        return self._learnt.fits[0]
 
     @property
     def _n_features_out(self) -> int:
         return self.n_components_
 
-    def _design(self, n_channels: int) -> Design:
-        kept = 1 if self.n_components is None else integer(self.n_components, "n_components", maximum=n_channels)
-        ordered = max(_ORDERED, kept) if self.n_ordered is None else integer(self.n_ordered, "n_ordered")
-        schedule = Schedule(
-            n_ordered=min(ordered, n_channels - 1),
-            penalty=positive(self.penalty, "penalty", or_zero=True),
-            learning_rate=positive(self.learning_rate, "learning_rate"),
-            batch_size=integer(self.batch_size, "batch_size"),
-            max_epochs=integer(self.max_epochs, "max_epochs", minimum=0),
-        )
-        sizes = {name: integer(getattr(self, name), name) for name in ("n_states", "n_blocks", "n_hidden")}
-        return Design(**sizes, schedule=schedule)
-
-    def _adopt(
-        self, channels: Channels, fits: list[Fitted], pca: Floats, held_out: NDArray[np.intp], doubts: tuple[str, ...]
-    ) -> None:
+    def _adopt(self, learnt: Learnt) -> None:
         """Set every fitted attribute, after fitting or loading."""
-        self._channels, self._fits, self._pca = channels, fits, pca
-        self.held_out_, self.warnings_, self.steps_ = held_out, doubts, channels.steps
-        self.constant_channels_ = [self._names[i] for i in np.flatnonzero(~channels.used)]
-        best = fits[0]
+        self._learnt, self._channels, best = learnt, learnt.channels, learnt.fits[0]
+        self.held_out_, self.warnings_, self.steps_ = learnt.held_out, learnt.doubts, learnt.channels.steps
+        self.constant_channels_ = [self._names[i] for i in np.flatnonzero(~learnt.channels.used)]
         self.weights_: Floats = best.network.mixture.log_weights.exp().numpy()
         self.means_, self.widths_ = best.network.latent_moments()
         self.n_components_: int = self.n_components or self.means_.shape[1]
         self.n_ordered_ = len(best.errors.flow) - 1
         self.history_, self.n_iter_, self.converged_ = best.history, len(best.history) - 1, best.converged
-        self.dimension_ = read_spectrum(best.network, best.errors).dimension
+        both = cross_check(read_spectrum(best.network, best.errors).dimension, learnt.surveys)
+        self.dimension_, self.latent_dimension_, self.local_dimension_ = both.settled, both.latent, both.local
 
-    def _checked(self, X: Any, *, reset: bool = False) -> Floats:
-        if not reset:
-            check_is_fitted(self)
-        if np.ma.is_masked(X):
-            raise InputError("X: some values are masked. Remove those rows or fill them.")
-        try:
-            x: Floats = validate_data(self, X, reset=reset, dtype=np.float64, ensure_all_finite=False)
-        except ValueError as error:
-            raise InputError(f"X: {error}") from None
-        if reset:
-            # scikit-learn keeps only names that are text, but units are as often numbered.
-            labels = np.asarray(getattr(X, "columns", ()))
-            labels = labels if labels.dtype.kind in "iu" else getattr(self, "feature_names_in_", np.arange(x.shape[1]))
-            self._names: list[Any] = labels.tolist()
-        bad = ~np.isfinite(x)
-        if bad.any():
-            row, column = np.unravel_index(bad.argmax(), x.shape)
-            raise InputError(
-                f"X: row {row}, channel {self._names[column]!r} is {x[row, column]}, and "
-                f"{bad.any(axis=1).sum()} of {len(x)} rows hold NaN or infinity. Remove those rows or fill them."
-            )
-        return x
+    def _checked(self, X: Any) -> Floats:
+        return read_samples(self, X)
 
     def _latents(self, X: ArrayLike) -> Floats:
         x = self._checked(X)
@@ -329,13 +280,3 @@ class OrderedFlow(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
 
     def _state(self, state: object) -> int:
         return integer(state, "state", minimum=0, maximum=len(self.weights_) - 1)
-
-    def _patch(self, state: int, dimension: int | None) -> tuple[int, int]:
-        best, state = self._best, self._state(state)
-        if dimension is None:
-            spectrum = read_spectrum(best.network, best.errors, state)
-            if spectrum.dimension is None or spectrum.dimension > self.n_ordered_:
-                doubt = doubts_about_dimension(spectrum, self.n_ordered_)[0]
-                raise InputError(f"State {state}: {doubt} To go on with this fit, pass `dimension`.")
-            dimension = spectrum.dimension
-        return state, integer(dimension, "dimension", maximum=min(self.n_ordered_, _MOST_GEOMETRIC_DIMENSIONS))

@@ -1,14 +1,16 @@
 """The noise floor and the dimension, read from the reconstruction errors."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
 from misspec._checks import Floats
-from misspec.flows._mixture import NARROWEST
-from misspec.flows._network import Network
-from misspec.flows._residuals import Errors
+from misspec.flows._cross_check import cross_check, tabulate_neighbourhoods
+from misspec.flows.local import Survey
+from misspec.flows.network import NARROWEST, FlowNetwork
+from misspec.flows.training import ReconstructionErrors
 
 # A dimension is signal when it removes this many times the error that a noise dimension does.
 _SIGNAL = 3.0
@@ -30,8 +32,15 @@ class Reconstruction:
         manifold when the state is known too; and ``noise_floor``, σ²(D − l)/D, with σ² the median ``distance`` that
         one of the later dimensions removes.
     dimension
+        The estimated dimension of the manifold: the lower of the next two, or None if both are.
+    latent_dimension
         Where the dimensions end that remove over three times as much ``distance`` as the later ones typically do.
-        None if no dimension stands out so.
+        None if no dimension stands out so. A ring needs two.
+    local_dimension
+        The dimension of the samples' neighbourhoods, which owes nothing to the flow. None if they show none.
+    neighbourhoods
+        By state and by the ``size`` of a neighbourhood in samples: the ``dimension`` that it shows, whether that was
+        ``used``, and the variance along each of its axes. Beyond the dimension, that is around a quadratic.
     warnings
         Doubts about the dimension.
     """
@@ -39,10 +48,17 @@ class Reconstruction:
     table: pd.DataFrame
     dimension: int | None
     warnings: tuple[str, ...]
+    latent_dimension: int | None
+    local_dimension: int | None
+    neighbourhoods: pd.DataFrame
 
     def __str__(self) -> str:
         found = "no dimension stands out" if self.dimension is None else f"the estimated dimension is {self.dimension}"
         lines = [f"Mean squared error per channel; {found}.", self.table.to_string(float_format="{:.3g}".format)]
+        lines.append(
+            f"By these errors: {self.latent_dimension or 'no estimate'}. "
+            f"By the samples' neighbourhoods: {self.local_dimension or 'no estimate'}."
+        )
         return "\n".join([*lines, *(f"Warning: {doubt}" for doubt in self.warnings)])
 
 
@@ -65,7 +81,7 @@ class Spectrum:
         return bool(self.left[dimension] <= _NEAR_FLOOR * self.floor[dimension] + NARROWEST**2 * self.left[0])
 
 
-def read_spectrum(network: Network, errors: Errors, state: int | None = None) -> Spectrum:
+def read_spectrum(network: FlowNetwork, errors: ReconstructionErrors, state: int | None = None) -> Spectrum:
     left = errors.given_state(state)
     gains = np.maximum(-np.diff(left), 0)
     at_start = (network.scale * network.mixture.spread).square().numpy()
@@ -85,7 +101,20 @@ def read_spectrum(network: Network, errors: Errors, state: int | None = None) ->
     return Spectrum(left, gains, max(first_run + sharp, default=None))
 
 
-def tabulate(errors: Errors, spectrum: Spectrum) -> pd.DataFrame:
+def reconstruct(network: FlowNetwork, errors: ReconstructionErrors, surveys: Sequence[Survey]) -> Reconstruction:
+    spectrum = read_spectrum(network, errors)
+    both = cross_check(spectrum.dimension, surveys)
+    doubts = both.doubts() or doubts_about_dimension(spectrum, len(errors.flow) - 1)
+    if both.traces_path and both.settled != 1 and (both.differ or both.local is None):
+        doubts.append(
+            "In their order, the rows trace a curve, of dimension 1, as a smooth time series does. The estimate is "
+            "that of the space through which the curve winds; shuffle the rows to take the curve itself."
+        )
+    table, neighbourhoods = _tabulate(errors, spectrum), tabulate_neighbourhoods(surveys)
+    return Reconstruction(table, both.settled, tuple(doubts), both.latent, both.local, neighbourhoods)
+
+
+def _tabulate(errors: ReconstructionErrors, spectrum: Spectrum) -> pd.DataFrame:
     size = len(errors.flow)
     columns = {"flow": errors.flow, "pca": errors.pca, "distance": spectrum.left, "noise_floor": spectrum.floor}
     table = pd.DataFrame({name: values[:size] for name, values in columns.items()})

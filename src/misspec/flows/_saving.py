@@ -2,6 +2,7 @@
 
 import numbers
 from collections.abc import Mapping
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
@@ -14,23 +15,27 @@ from misspec._files import PathLike
 from misspec._store import load_model, save_model
 from misspec.flows._channels import Channels
 from misspec.flows._estimator import OrderedFlow
-from misspec.flows._fit import Fitted
-from misspec.flows._mixture import Start
-from misspec.flows._network import Network
-from misspec.flows._residuals import Errors
+from misspec.flows._learning import Learnt
+from misspec.flows.local import Survey
+from misspec.flows.network import FlowNetwork, Initialisation
+from misspec.flows.training import ReconstructionErrors, TrainedStart
 
 _KIND = "flow"
-_VERSION = 1
+_VERSION = 2
 
 
 def save(flow: OrderedFlow, folder: PathLike, *, overwrite: bool = False) -> None:
-    """Store a fitted flow with all its starts and held-out errors. The samples are not stored."""
+    """Store a fitted flow with all its starts, held-out errors and local estimates. The samples are not stored."""
     if not isinstance(flow, OrderedFlow):
         raise InputError(f"Expected a fitted OrderedFlow, not a {type(flow).__name__}.")
     check_is_fitted(flow)
-    arrays: dict[str, Any] = {"pca": flow._pca, "held_out": flow.held_out_, **_under("channels", vars(flow._channels))}
+    arrays: dict[str, Any] = {
+        "pca": flow._learnt.pca,
+        "held_out": flow.held_out_,
+        **_under("channels", vars(flow._channels)),
+    }
     starts = []
-    for index, fit in enumerate(flow._fits):
+    for index, fit in enumerate(flow._learnt.fits):
         network = fit.network
         arrays |= _under(f"network{index}", network.state_dict()) | _under(f"errors{index}", vars(fit.errors))
         arrays[f"history{index}"] = fit.history
@@ -45,6 +50,7 @@ def save(flow: OrderedFlow, folder: PathLike, *, overwrite: bool = False) -> Non
         "n_components": flow.n_components_,
         "channel_names": flow._names,
         "starts": starts,
+        "surveys": [asdict(each) for each in flow._learnt.surveys],
         "warnings": flow.warnings_,
     }
     tensors = {name: array if isinstance(array, Tensor) else torch.tensor(array) for name, array in arrays.items()}
@@ -61,21 +67,25 @@ def load(folder: PathLike) -> OrderedFlow:
         if isinstance(flow._names[0], str):
             flow.feature_names_in_ = np.array(flow._names, dtype=object)
         fits = [_fitted(index, start, tensors) for index, start in enumerate(fields["starts"])]
-        flow._adopt(channels, fits, tensors["pca"].numpy(), tensors["held_out"].numpy(), tuple(fields["warnings"]))
+        surveys = [Survey.from_record(each) for each in fields["surveys"]] if fields["format_version"] > 1 else []
+        pca, held_out = tensors["pca"].numpy(), tensors["held_out"].numpy()
+        flow._adopt(Learnt(channels, fits, pca, surveys, held_out, tuple(fields["warnings"])))
         flow.n_components_ = fields["n_components"]
     except (KeyError, IndexError, TypeError, ValueError, RuntimeError) as error:
         raise InputError(f"{folder} holds a damaged flow: {error!r}. Save it again.") from None
     return flow
 
 
-def _fitted(index: int, start: Mapping[str, Any], tensors: Mapping[str, Tensor]) -> Fitted:
+def _fitted(index: int, start: Mapping[str, Any], tensors: Mapping[str, Tensor]) -> TrainedStart:
     weights = _within(f"network{index}", tensors)
     states, channels = weights["mixture.centres"].shape
     shape = {name: start[name] for name in ("core", "splits", "hidden")}
-    network = Network(Start.blank(channels, states), **shape, rng=np.random.default_rng(0))
+    network = FlowNetwork(Initialisation.blank(channels, states), **shape, rng=np.random.default_rng(0))
     network.load_state_dict(weights)
-    errors = Errors(**_arrays(f"errors{index}", tensors))
-    return Fitted(network.eval().requires_grad_(False), tensors[f"history{index}"].numpy(), start["converged"], errors)
+    errors = ReconstructionErrors(**_arrays(f"errors{index}", tensors))
+    return TrainedStart(
+        network.eval().requires_grad_(False), tensors[f"history{index}"].numpy(), start["converged"], errors
+    )
 
 
 def _under(prefix: str, members: Mapping[str, Any]) -> dict[str, Any]:

@@ -14,7 +14,7 @@ from misspec._errors import InputError
 from misspec.flows import Curvature, OrderedFlow, Reconstruction
 from misspec.plot._style import COLOURS, GREY, label, line, new_figure
 
-__all__ = ["curvature", "latents", "manifold", "reconstruction", "training"]
+__all__ = ["curvature", "latents", "manifold", "neighbourhoods", "reconstruction", "training"]
 
 _MARKERS = "os^Dv"
 _MOST_CLASSES = 12
@@ -34,12 +34,40 @@ def reconstruction(result: Reconstruction) -> Figure:
         axes.axvline(result.dimension, color=GREY, linewidth=0.8, zorder=0)
     found = "No clear dimension" if result.dimension is None else f"Estimated dimension: {result.dimension}"
     axes.set(xlabel="dimensions kept", ylabel="mean squared error per channel (data unit²)")
-    axes.set_title(found + (" (rough)" if result.warnings and result.dimension else ""))
+    if result.dimension != result.latent_dimension:
+        found += f" (the flow needs {result.latent_dimension or 'all'})"
+    elif result.warnings and result.dimension:
+        found += " (rough)"
+    axes.set_title(found)
     if table["pca"].iloc[0] > 30 * table["pca"].iloc[-1]:
         axes.set_yscale("log", nonpositive="mask")
     else:
         axes.set_ylim(bottom=0)
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    axes.legend(frameon=False)
+    return figure
+
+
+def neighbourhoods(result: Reconstruction, state: int = 0) -> Figure:
+    """The variance along each axis of a state's neighbourhoods against their size, from ``flow.reconstruction()``.
+
+    Tangents rise with the size, and noise stays level. The sizes that gave the local dimension are shaded.
+    """
+    _expect(result, Reconstruction, "the result of flow.reconstruction()")
+    if state not in result.neighbourhoods.index.unique("state"):
+        raise InputError(f"State {state!r} has no neighbourhoods: they take about 120 samples in the state.")
+    table = result.neighbourhoods.loc[state]
+    variances, used = table.filter(like="variance").dropna(axis="columns"), table[table["used"]]
+    found = int(used["dimension"].iloc[0]) if len(used) else 0
+    figure, ((axes,),) = new_figure(size=(6.0, 4.0))
+    axes.plot(variances.iloc[:, found:], color=GREY, linewidth=0.8)[0].set_label("other axes" if found else "axes")
+    if found:
+        axes.plot(variances.iloc[:, :found], marker="o", markersize=3, **line(0))[0].set_label("tangents")
+        axes.axvspan(used.index[0], used.index[-1], color=COLOURS[0], alpha=0.08, linewidth=0, label="sizes used")
+    axes.set(xscale="log", yscale="log", xlabel="samples in a neighbourhood", ylabel="variance (data unit²)")
+    axes.set_xticks(table.index[::2], map(str, table.index[::2]))
+    axes.set_xticks([], minor=True)
+    axes.set_title(f"State {state}: " + (f"local dimension {found}" if found else "no local dimension"))
     axes.legend(frameon=False)
     return figure
 
@@ -74,14 +102,17 @@ def latents(flow: OrderedFlow, X: ArrayLike, *, colour: ArrayLike | None = None,
     return figure
 
 
-def manifold(flow: OrderedFlow, X: ArrayLike, state: int = 0, *, dimension: int | None = None) -> Figure:
+def manifold(
+    flow: OrderedFlow, X: ArrayLike, state: int = 0, *, dimension: int | None = None, width: float = 1.0
+) -> Figure:
     """A state's samples and its quadratic approximation, seen along the direction in which it bends most.
 
     Each panel is a section along one principal direction of that bend, at most three. The bend along the other
     tangents is subtracted from the samples, so that in a good fit they follow the curve.
+    ``width`` is that of ``flow.quadratic``.
     """
     _expect(flow, OrderedFlow, "a fitted OrderedFlow")
-    surface = flow.quadratic(state, dimension=dimension)
+    surface = flow.quadratic(state, dimension=dimension, width=width)
     rows = flow._checked(X)[flow.predict(X) == state]
     if not len(rows):
         raise InputError(f"No row of X is in state {state}. Choose another state, or pass more rows.")
@@ -108,7 +139,10 @@ def manifold(flow: OrderedFlow, X: ArrayLike, state: int = 0, *, dimension: int 
 
 
 def curvature(results: Curvature | Sequence[Curvature]) -> Figure:
-    """Sectional and mean curvature by state, from ``flow.curvature(state)``: one dot a start, the best one filled."""
+    """Sectional and mean curvature by state, from ``flow.curvature(state)``.
+
+    There is a dot for each start, the best one filled, and a square with two standard errors for the samples' figure.
+    """
     states = list(results) if isinstance(results, Sequence) and results else [results]
     figure, grid = new_figure(1, 2, size=(7.0, 3.4))
     names, caption = [], "state"
@@ -123,8 +157,20 @@ def curvature(results: Curvature | Sequence[Curvature]) -> Figure:
         for axes, column in zip(grid[0], ["sectional", "mean"], strict=True):
             values = result.starts[column].to_numpy()
             axes.plot(shifts[:1], values[:1], "o", color=COLOURS[0], label="best start")
-            axes.plot(shifts[1:], values[1:], "o", color=COLOURS[0], fillstyle="none", label="other starts")
-        grid[0, 0].vlines(place, result.sectional_min, result.sectional_max, color=GREY, label="range over planes")
+            axes.plot(
+                shifts[1:],
+                values[1:],
+                "o",
+                color=COLOURS[0],
+                fillstyle="none",
+                label="other starts" * (len(values) > 1),
+            )
+            if result.n_samples:
+                value, error = getattr(result, column), 2 * result.standard_errors[column]
+                axes.errorbar(place - 0.2, value, error, fmt="s", color=COLOURS[1], label="from the samples")
+        if result.dimension > 2:
+            at = place - 0.2 * bool(result.n_samples)
+            grid[0, 0].vlines(at, result.sectional_min, result.sectional_max, color=GREY, label="range over planes")
     for axes, text in zip(
         grid[0], ["sectional curvature (1 / data unit²)", "mean curvature (1 / data unit)"], strict=True
     ):
@@ -132,7 +178,8 @@ def curvature(results: Curvature | Sequence[Curvature]) -> Figure:
         axes.set_xticks(range(len(names)), names)
         axes.set(xlabel=caption, ylabel=text, xlim=(-0.6, len(names) - 0.4))
     handles, texts = grid[0, 0].get_legend_handles_labels()
-    figure.legend(handles[:3], texts[:3], loc="outside upper center", ncols=3, frameon=False)
+    named = dict(zip(texts, handles, strict=True))
+    figure.legend(named.values(), named.keys(), loc="outside upper center", ncols=4, frameon=False)
     return figure
 
 

@@ -20,6 +20,7 @@ _PAGES = {
     "Run": "networks:run_page",
     "Evaluation": "networks:evaluation_page",
     "Study": "networks:study_page",
+    "OrderedFlow": "_flow:flow_page",
 }
 
 
@@ -28,6 +29,7 @@ def write(result: object, path: PathLike, *more: object) -> Path:
 
     For example, ``write(comparison, "report.html", fits, criteria, calibration)``. A comparison or fits are told as one
     story, which adds a check of the best model, what to measure next, and a paragraph on the methods.
+    A flow may be followed by its samples, which are then drawn too: ``write(flow, "flow.html", X)``.
     """
     page = page_for(result, *more)
     write_text(path, render(page))
@@ -36,6 +38,8 @@ def write(result: object, path: PathLike, *more: object) -> Path:
 
 def page_for(*results: object) -> Page:
     kinds = [_kind(result) for result in results]
+    if kinds[0] == "OrderedFlow" and kinds[1:2] == [None]:
+        return page_for(page_of(*results[:2]), *results[2:])
     if kinds[0] not in ("Comparison", "Fits"):
         return joined([page_of(result) for result in results])
     from misspec.report._story import story
@@ -54,10 +58,10 @@ def _kind(result: object) -> str | None:
     return next((key for part in path if (key := f"{part}.{name}") in _PAGES), name) if path[0] == "misspec" else None
 
 
-def page_of(result: object) -> Page:
+def page_of(result: object, *data: object) -> Page:
     if isinstance(result, Page):
         return result
     if (kind := _kind(result)) not in _PAGES:
         raise InputError(f"There is no report for a {type(result).__name__}. Reports exist for: {', '.join(_PAGES)}.")
-    page: Page = pkgutil.resolve_name(f"misspec.report.{_PAGES[kind]}")(result)
+    page: Page = pkgutil.resolve_name(f"misspec.report.{_PAGES[kind]}")(result, *data)
     return page

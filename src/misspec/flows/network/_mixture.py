@@ -14,7 +14,7 @@ NARROWEST = 1e-5
 
 
 @dataclass(frozen=True, eq=False)
-class Start:
+class Initialisation:
     """Where training begins: the map ``(x - mean) @ axes / scale`` and a mixture in those coordinates.
 
     ``axes`` is an orthogonal (D, D) matrix, ``weights`` is (K,), and ``means`` and ``widths`` are (K, D).
@@ -30,19 +30,19 @@ class Start:
     inflation: Floats
 
     @classmethod
-    def blank(cls, channels: int, states: int) -> "Start":
+    def blank(cls, channels: int, states: int) -> "Initialisation":
         """A start of the right shapes, for stored weights to replace."""
         ones = np.ones((states, channels))
         return cls(ones[0], 1.0, np.eye(channels), ones[:, 0], ones, ones, ones[0])
 
 
-class Mixture(nn.Module):
+class LatentMixture(nn.Module):
     """Gaussians with diagonal covariances, whose widths are set directly."""
 
     spread: Tensor
     inflation: Tensor
 
-    def __init__(self, start: Start, spread: Tensor) -> None:
+    def __init__(self, start: Initialisation, spread: Tensor) -> None:
         super().__init__()
         self.register_buffer("spread", spread)
         self.register_buffer("inflation", torch.tensor(start.inflation))

@@ -8,39 +8,41 @@ from scipy.optimize import linear_sum_assignment
 
 from misspec._checks import Floats
 from misspec._jobs import run_jobs
-from misspec.flows._network import Network
-from misspec.flows._residuals import Errors, measure_errors
-from misspec.flows._start import Principal, choose_start
-from misspec.flows._train import Schedule, train
+from misspec.flows.network import FlowNetwork
+from misspec.flows.training._epochs import FlowSchedule, train
+from misspec.flows.training._initialisation import Principal, choose_start
+from misspec.flows.training._residuals import ReconstructionErrors, measure_errors
 
 _LEAST_CORE = 16
 
 
 @dataclass(frozen=True)
-class Design:
+class FlowSettings:
     n_states: int
     n_blocks: int
     n_hidden: int
-    schedule: Schedule
+    schedule: FlowSchedule
 
 
 @dataclass(frozen=True, eq=False)
-class Fitted:
+class TrainedStart:
     """One start at its best epoch. ``history`` is the held-out loss before training and after each epoch."""
 
-    network: Network
+    network: FlowNetwork
     history: Floats
     converged: bool
-    errors: Errors
+    errors: ReconstructionErrors
 
 
-def untrained(rows: Floats, steps: Floats, principal: Principal, design: Design, rng: np.random.Generator) -> Network:
+def untrained(
+    rows: Floats, steps: Floats, principal: Principal, design: FlowSettings, rng: np.random.Generator
+) -> FlowNetwork:
     # The core has room for the ordered axes, the directions in which they bend, and the offsets between states.
     core = min(rows.shape[1], max(_LEAST_CORE, 2 * design.schedule.n_ordered) + design.n_states - 1)
     start, splits = choose_start(
         rows, steps, principal, states=design.n_states, core=core, blocks=design.n_blocks, rng=rng
     )
-    return Network(start, core=core, splits=splits, hidden=design.n_hidden, rng=rng)
+    return FlowNetwork(start, core=core, splits=splits, hidden=design.n_hidden, rng=rng)
 
 
 def fit_starts(
@@ -48,10 +50,10 @@ def fit_starts(
     held_out: Floats,
     steps: Floats,
     principal: Principal,
-    design: Design,
+    design: FlowSettings,
     streams: list[np.random.Generator],
     n_jobs: int | None,
-) -> list[Fitted]:
+) -> list[TrainedStart]:
     """One fit for each stream, best first. States are numbered by the best fit's weights, and alike in all fits."""
     work = partial(_fit_one, rows, held_out, steps, principal, design)
     if len(streams) == 1:  # its own bar then shows the epochs
@@ -67,7 +69,7 @@ def fit_starts(
         overlap = reference.T @ np.exp(network.log_posterior(held_out))
         network.reorder_states(linear_sum_assignment(overlap, maximize=True)[1])
     return [
-        Fitted(
+        TrainedStart(
             network, history, converged, measure_errors(network, held_out, principal.axes, design.schedule.n_ordered)
         )
         for network, history, converged in trained
@@ -75,7 +77,7 @@ def fit_starts(
 
 
 def _fit_one(
-    rows: Floats, held_out: Floats, steps: Floats, principal: Principal, design: Design, rng: np.random.Generator
-) -> tuple[Network, Floats, bool]:
+    rows: Floats, held_out: Floats, steps: Floats, principal: Principal, design: FlowSettings, rng: np.random.Generator
+) -> tuple[FlowNetwork, Floats, bool]:
     network = untrained(rows, steps, principal, design, rng)
     return network, *train(network, rows, held_out, steps, design.schedule, rng)

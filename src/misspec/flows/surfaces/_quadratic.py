@@ -10,7 +10,7 @@ from scipy.stats import norm, qmc
 
 from misspec._checks import Floats, finite_array, integer
 from misspec._errors import InputError
-from misspec.flows._geometry import Geometry, geometry_of_chart
+from misspec.flows.surfaces._geometry import Geometry, geometry_of_chart
 
 _HIGHEST_ORDER = 12
 _MOST_ENTRIES = 2**25

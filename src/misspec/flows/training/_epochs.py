@@ -10,7 +10,7 @@ from torch import Tensor
 
 from misspec._checks import Floats
 from misspec._progress import progress
-from misspec.flows._network import CHUNK, Network
+from misspec.flows.network import CHUNK, FlowNetwork
 
 _PATIENCE_STEPS = 45
 # A bend that the start has not foreseen is found only after a plateau, so nothing counts as a stall at first.
@@ -26,7 +26,7 @@ _ROWS_TO_SORT_BY = 512
 
 
 @dataclass(frozen=True)
-class Schedule:
+class FlowSchedule:
     n_ordered: int
     penalty: float
     learning_rate: float
@@ -34,7 +34,7 @@ class Schedule:
     max_epochs: int
 
 
-def objective(network: Network, x: Tensor, n_kept: Tensor, penalty: float) -> Tensor:
+def objective(network: FlowNetwork, x: Tensor, n_kept: Tensor, penalty: float) -> Tensor:
     """The mean of -log p / D + penalty × squared error / D, with ``n_kept`` (n,) latent coordinates kept.
 
     The error is in units of the starting variance within states, so that the penalty has no unit.
@@ -52,10 +52,10 @@ def objective(network: Network, x: Tensor, n_kept: Tensor, penalty: float) -> Te
     return loss + penalty / float(mixture.spread.square().mean()) * error
 
 
-class Trainer:
+class FlowTrainer:
     """Adam steps on batches of rows, which are dequantised afresh each time."""
 
-    def __init__(self, network: Network, steps: Floats, schedule: Schedule, rng: np.random.Generator) -> None:
+    def __init__(self, network: FlowNetwork, steps: Floats, schedule: FlowSchedule, rng: np.random.Generator) -> None:
         self.network, self.steps, self.schedule, self.rng = network, steps, schedule, rng
         named = dict(network.named_parameters())
         self.parameters = list(named.values())
@@ -83,13 +83,18 @@ class Trainer:
 
 
 def train(
-    network: Network, rows: Floats, held_out: Floats, steps: Floats, schedule: Schedule, rng: np.random.Generator
+    network: FlowNetwork,
+    rows: Floats,
+    held_out: Floats,
+    steps: Floats,
+    schedule: FlowSchedule,
+    rng: np.random.Generator,
 ) -> tuple[Floats, bool]:
     """Train until the held-out loss has stalled at each of three falling learning rates, and keep the best epoch.
 
     Returns the held-out loss before training and after each epoch, and whether it stalled within the epochs allowed.
     """
-    trainer = Trainer(network, steps, schedule, rng)
+    trainer = FlowTrainer(network, steps, schedule, rng)
     n_batches = math.ceil(len(rows) / schedule.batch_size)
     patience = math.ceil(_PATIENCE_STEPS / n_batches)
     grace = min(_GRACE_STEPS / n_batches, _MOST_GRACE_EPOCHS)
@@ -123,7 +128,7 @@ def train(
 
 
 @torch.no_grad()
-def _held_out_loss(network: Network, held_out: Floats, schedule: Schedule) -> float:
+def _held_out_loss(network: FlowNetwork, held_out: Floats, schedule: FlowSchedule) -> float:
     network.eval()
     total = 0.0
     for first in range(0, len(held_out), CHUNK):
@@ -133,5 +138,5 @@ def _held_out_loss(network: Network, held_out: Floats, schedule: Schedule) -> fl
     return total / len(held_out) if math.isfinite(total) else math.inf
 
 
-def _snapshot(network: Network) -> dict[str, Tensor]:
+def _snapshot(network: FlowNetwork) -> dict[str, Tensor]:
     return {name: tensor.clone() for name, tensor in network.state_dict().items()}

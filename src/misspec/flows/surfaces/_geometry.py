@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from misspec._checks import Floats, finite_array
 from misspec._errors import InputError
 
+FIGURES = ("sectional", "sectional_min", "sectional_max", "scalar", "mean")
 _SWEEPS = 200
 
 
@@ -83,6 +84,13 @@ def geometry_of_chart(tangents: Floats, second_derivatives: Floats) -> Geometry:
     basis = np.linalg.qr(tangents)[0]
     along = np.tensordot(basis, np.tensordot(basis.T, second_derivatives, axes=1), axes=1)
     return Geometry(tangents.T @ tangents, second_derivatives - along)
+
+
+def figures(geometry: Geometry) -> dict[str, float]:
+    """The numbers that sum up a curvature, by their names in `FIGURES`."""
+    d = len(geometry.metric)
+    sectional, scalar = (geometry.scalar / (d * (d - 1)), geometry.scalar) if d > 1 else (np.nan, 0.0)
+    return dict(zip(FIGURES, (sectional, *geometry.sectional_range(), scalar, geometry.mean), strict=True))
 
 
 def _riemann(form: Floats) -> Floats:

@@ -7,9 +7,8 @@ import torch
 from numpy.typing import NDArray
 
 from misspec._checks import Floats
-from misspec.flows._mixture import NARROWEST
-from misspec.flows._network import Network
-from misspec.flows._quadratic import unexplained_variance
+from misspec.flows.network import NARROWEST, FlowNetwork
+from misspec.flows.surfaces import unexplained_variance
 
 _MOST_ROWS = 4096
 _NUDGE = 1e-6
@@ -17,7 +16,7 @@ _ENTRIES_AT_ONCE = 2**22
 
 
 @dataclass(frozen=True, eq=False)
-class Errors:
+class ReconstructionErrors:
     """Squared errors per sample, summed over channels.
 
     ``flow`` and ``pca`` are by number of dimensions kept, from 0 to the number ordered. ``by_state`` (K, D + 1) is the
@@ -37,7 +36,7 @@ class Errors:
         return np.asarray(self.counts @ self.by_state / self.counts.sum())
 
 
-def measure_errors(network: Network, rows: Floats, pca_axes: Floats, n_ordered: int) -> Errors:
+def measure_errors(network: FlowNetwork, rows: Floats, pca_axes: Floats, n_ordered: int) -> ReconstructionErrors:
     """The errors on ``rows``, of which at most 4,096, evenly spaced, are used."""
     rows = rows[np.linspace(0, len(rows) - 1, min(len(rows), _MOST_ROWS)).astype(int)]
     n_states = len(network.mixture.logits)
@@ -52,10 +51,12 @@ def measure_errors(network: Network, rows: Floats, pca_axes: Floats, n_ordered: 
     variances = (((rows - network.mean.numpy()) @ pca_axes) ** 2).mean(axis=0)
     pca = variances[::-1].cumsum()[::-1][: n_ordered + 1].copy()
     leading = z[:, : n_ordered + 1] / float(network.scale)
-    return Errors(flow, pca, by_state, counts, np.array([_bent(leading[states == state]) for state in range(n_states)]))
+    return ReconstructionErrors(
+        flow, pca, by_state, counts, np.array([_bent(leading[states == state]) for state in range(n_states)])
+    )
 
 
-def _distances(network: Network, rows: Floats, states: NDArray[np.intp], n_ordered: int) -> Floats:
+def _distances(network: FlowNetwork, rows: Floats, states: NDArray[np.intp], n_ordered: int) -> Floats:
     """Squared distances, to first order, from the manifolds of 0 to D dimensions of each row's state: (n, D + 1).
 
     A flow may project onto its manifold at a slant. That magnifies the noise, which would pass for one more dimension.

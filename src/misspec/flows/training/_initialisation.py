@@ -9,8 +9,8 @@ from scipy.linalg import null_space, orthogonal_procrustes
 from sklearn.cluster import KMeans
 
 from misspec._checks import Floats
-from misspec.flows._mixture import NARROWEST, Start
-from misspec.flows._quadratic import unexplained_variance
+from misspec.flows.network import NARROWEST, Initialisation
+from misspec.flows.surfaces import unexplained_variance
 
 _FOLDS = 5
 _MOST_ROWS = 20_000
@@ -54,7 +54,7 @@ def principal_axes(rows: Floats, steps: Floats) -> Principal:
 
 def choose_start(
     rows: Floats, steps: Floats, principal: Principal, *, states: int, core: int, blocks: int, rng: np.random.Generator
-) -> tuple[Start, list[int]]:
+) -> tuple[Initialisation, list[int]]:
     """The start of one fit, and the number of leading coordinates in each block's split."""
     rows = rows[rng.permutation(len(rows))[:_MOST_ROWS]]
     scores = (rows + steps * rng.uniform(-0.5, 0.5, rows.shape) - principal.mean) @ principal.axes / principal.scale
@@ -72,7 +72,9 @@ def choose_start(
     widths = np.sqrt((members @ squares + squares.mean(axis=0)) / (counts + 1))
     weights = (counts[:, 0] + 1) / (len(rows) + states)
     inflation = np.where(np.arange(len(axes)) < core, 1.0, principal.inflation)
-    start = Start(principal.mean, principal.scale, axes, weights, means, np.maximum(widths, NARROWEST), inflation)
+    start = Initialisation(
+        principal.mean, principal.scale, axes, weights, means, np.maximum(widths, NARROWEST), inflation
+    )
 
     # A bend that no quadratic describes passes for a tangent, so other blocks split earlier.
     places = [tangents, 1, tangents - 1 if tangents > 2 else tangents, tangents + 1, (tangents + 1) // 2]

@@ -9,13 +9,13 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from misspec._checks import Floats
-from misspec.flows._layers import Bijection, Coupling
-from misspec.flows._mixture import Mixture, Start
+from misspec.flows.network._layers import Bijection, Coupling
+from misspec.flows.network._mixture import Initialisation, LatentMixture
 
 CHUNK = 4096
 
 
-class Network(nn.Module):
+class FlowNetwork(nn.Module):
     """Blocks of two additive couplings and a rotation on the ``core`` leading axes; one coupling for all the rest.
 
     The many trailing axes thus cost one layer, and no (D, D) matrix is exponentiated.
@@ -28,7 +28,7 @@ class Network(nn.Module):
     order: Tensor
 
     def __init__(
-        self, start: Start, *, core: int, splits: Sequence[int], hidden: int, rng: np.random.Generator
+        self, start: Initialisation, *, core: int, splits: Sequence[int], hidden: int, rng: np.random.Generator
     ) -> None:
         super().__init__()
         self.core, self.splits, self.hidden = core, tuple(splits), hidden
@@ -36,7 +36,7 @@ class Network(nn.Module):
         self.register_buffer("scale", torch.tensor(start.scale, dtype=torch.float64))
         self.register_buffer("axes", torch.tensor(start.axes))
         spread = torch.tensor(start.weights @ start.widths**2).sqrt()
-        self.mixture = Mixture(start, spread)
+        self.mixture = LatentMixture(start, spread)
         means = torch.tensor(start.means)
         self.couplings = nn.ModuleList(
             Coupling(means, spread[:core], split, moves_trailing=moves_trailing, hidden=hidden, rng=rng)
