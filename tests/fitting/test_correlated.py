@@ -42,6 +42,19 @@ def test_an_autoregression_has_the_exact_likelihood_and_its_maximum(series, orde
     assert np.abs(optimize.approx_fprime(values, exact)).max() < 1e-2
 
 
+def test_a_step_s_error_allows_for_the_fitted_correlation():
+    from statsmodels.tsa.arima.model import ARIMA
+
+    # A change that takes a few rows can be read as a step, or as errors that persist.
+    step = (X > 0.5) * 1.0
+    y = signal.lfilter([0.5], [1, -0.5], step) + signal.lfilter(
+        [0.1], [1, -0.7], np.random.default_rng(0).normal(size=N)
+    )
+    found = line(correlation="ar1").fit({"x": step, "y": y}, rng=0)
+    peer = ARIMA(y, step, order=(1, 0, 0)).fit(cov_type="approx")
+    np.testing.assert_allclose([found.errors[name] for name in ("a", "b", "rho")], peer.bse[:3], rtol=0.02)
+
+
 def test_each_group_is_a_series_even_when_their_rows_alternate(series):
     found = fit({"ar": line(correlation="ar1", noise="log-normal")}, series, groups="run", rng=0).models["ar"]
     a, b, rho, sigma = found.parameters.values()

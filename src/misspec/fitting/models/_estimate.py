@@ -144,7 +144,8 @@ def _covariance(model: Model, problem: Problem, optimum: BestFit, values: Floats
         (about_scale,) = np.ravel(model.law.information(at | {model.law.scale or "": 1.0}, model.varying[1:])[0][0])
         spread[k, k] = np.nan if values[k] in (model.lower[k], model.upper[k]) else values[k] ** 2 / (about_scale * n)
         spread *= n / (n - k)
-    elif model.law.hessian_errors and isinstance(problem, Likelihood) and k:
+    elif (model.law.hessian_errors or model.dependence.parameters) and isinstance(problem, Likelihood) and k:
+        # A fitted correlation trades off against the curve, which only the Hessian shows.
         free = np.isfinite(np.diag(spread))
         observed = inverse_hessian(curvature(problem.totals, values, model.lower, model.upper), free)
         # At a kink or in a narrow valley the differences fail, and the expected information stands.
