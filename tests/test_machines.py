@@ -183,7 +183,7 @@ def test_the_simulators_compile_where_nothing_can_be_written(tmp_path):
     settings = {key: value for key, value in os.environ.items() if key not in ("NUMBA_CACHE_DIR", "XDG_CACHE_HOME")}
     program = """
 import misspec.neuro.population, misspec.neuro.pyloric, numpy as np
-from misspec.neuro.pyloric._kernel import sample_noise
+from misspec.neuro.pyloric.stepping._kernel import sample_noise
 sample_noise(np.ones((1, 64)), np.zeros(0), np.zeros(0))
 print(sample_noise.stats.cache_path, len(sample_noise.signatures))
 """

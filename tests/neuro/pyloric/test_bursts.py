@@ -3,9 +3,9 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from misspec.neuro import pyloric
-from misspec.neuro.pyloric._bursts import find_bursts
-from misspec.neuro.pyloric._cycles import cycle_features
-from misspec.neuro.pyloric._rhythm import rhythm
+from misspec.neuro.pyloric.rhythms._bursts import find_bursts
+from misspec.neuro.pyloric.rhythms._cycles import cycle_features
+from misspec.neuro.pyloric.rhythms._rhythm import rhythm
 
 EVEN = np.linspace(0, 200, 11)
 

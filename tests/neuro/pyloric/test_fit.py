@@ -17,7 +17,7 @@ from misspec.neuro import pyloric
 from misspec.neuro.pyloric.search import _target
 from misspec.neuro.pyloric.search._descent import Descent
 from misspec.neuro.pyloric.search._space import space_of
-from misspec.neuro.pyloric.search._start import Search
+from misspec.neuro.pyloric.search._start import CircuitSearch
 
 FIXTURE = Path(__file__).parents[2] / "fixtures" / "circuit-fit-v1" / "fit.json"
 PACEMAKER = pyloric.Circuit({"AB/PD": "AB/PD 2"})
@@ -40,7 +40,7 @@ def checkpoint(tmp_path):
 
 @pytest.fixture
 def stored(checkpoint, monkeypatch):
-    monkeypatch.setattr(Search, "__call__", lambda self, start: pytest.fail("a stored start was made again"))
+    monkeypatch.setattr(CircuitSearch, "__call__", lambda self, start: pytest.fail("a stored start was made again"))
     return pyloric.fit(PACEMAKER, ANIMAL, solutions=3, checkpoint=checkpoint, n_jobs=1)
 
 

@@ -8,8 +8,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from misspec import InputError, MisspecWarning
 from misspec.neuro.pyloric import Circuit, InputNoise, simulate, sweep, three_cell_circuit
-from misspec.neuro.pyloric._rhythm import rhythm
 from misspec.neuro.pyloric._sweep import SPIKES_KEPT
+from misspec.neuro.pyloric.rhythms._rhythm import rhythm
 
 
 def bursts(start, length, *, period=1000.0, stop=10_000):

@@ -8,22 +8,25 @@ from misspec._errors import require
 
 require("neuro", "numba")
 
-from misspec.neuro.pyloric._bursts import find_bursts as find_bursts
-from misspec.neuro.pyloric._candidate import CircuitModel
 from misspec.neuro.pyloric._circuit import NEURONS, Circuit, Neuron, Synapse
-from misspec.neuro.pyloric._cycle_model import CycleModel
-from misspec.neuro.pyloric._cycles import pacemaker_of as pacemaker_of
 from misspec.neuro.pyloric._equations import STATE
-from misspec.neuro.pyloric._experiment import LPExperiment, lp_candidates, lp_circuit, lp_recording
-from misspec.neuro.pyloric._integrate import DivergenceError
-from misspec.neuro.pyloric._noise import InputNoise
-from misspec.neuro.pyloric._recording import Recording
-from misspec.neuro.pyloric._recording import checked_recording as checked_recording
 from misspec.neuro.pyloric._simulate import Trace, simulate, warm_up
 from misspec.neuro.pyloric._sweep import Sweep, sweep
 from misspec.neuro.pyloric._three_cells import three_cell_circuit
-from misspec.neuro.pyloric._trains import SpikeTrains
+from misspec.neuro.pyloric.candidates import (
+    CircuitModel,
+    CycleModel,
+    LPExperiment,
+    lp_candidates,
+    lp_circuit,
+    lp_recording,
+)
+from misspec.neuro.pyloric.rhythms import Recording, SpikeTrains
+from misspec.neuro.pyloric.rhythms import checked_recording as checked_recording
+from misspec.neuro.pyloric.rhythms import find_bursts as find_bursts
+from misspec.neuro.pyloric.rhythms import pacemaker_of as pacemaker_of
 from misspec.neuro.pyloric.search import CircuitFit, fit
+from misspec.neuro.pyloric.stepping import DivergenceError, InputNoise
 
 __all__ = [
     "NEURONS",

@@ -11,11 +11,16 @@ from misspec._checks import Floats, Seed, one_of, positive
 from misspec._errors import InputError
 from misspec._progress import progress
 from misspec.neuro.pyloric._circuit import Circuit, checked_circuit
-from misspec.neuro.pyloric._cycles import cycle_table
-from misspec.neuro.pyloric._integrate import DEFAULT_TOLERANCE, STRETCH, Integration, check_settings
-from misspec.neuro.pyloric._noise import OBSERVATION_NOISES, InputNoise, observation_noise
-from misspec.neuro.pyloric._recording import Recording
-from misspec.neuro.pyloric._rhythm import rhythm, summary_table
+from misspec.neuro.pyloric.rhythms import Recording, cycle_table, rhythm, summary_table
+from misspec.neuro.pyloric.stepping import (
+    DEFAULT_TOLERANCE,
+    OBSERVATION_NOISES,
+    STRETCH,
+    InputNoise,
+    Integration,
+    check_settings,
+    observation_noise,
+)
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -12,13 +12,20 @@ import numpy as np
 from misspec._checks import Floats, Seed
 from misspec._errors import InputError, warn
 from misspec._jobs import run_jobs
-from misspec.neuro.pyloric._batch import better_abreast, run_abreast, run_singly, shape_of
 from misspec.neuro.pyloric._circuit import Circuit, checked_circuit
-from misspec.neuro.pyloric._integrate import DEFAULT_TOLERANCE, Integration, check_settings
-from misspec.neuro.pyloric._noise import InputNoise
-from misspec.neuro.pyloric._rhythm import CellSummary, Rhythm, rhythm
 from misspec.neuro.pyloric._simulate import Trace, sample_times, trace_of
-from misspec.neuro.pyloric._stages import WIDTH
+from misspec.neuro.pyloric.rhythms import CellSummary, Rhythm, rhythm
+from misspec.neuro.pyloric.stepping import (
+    DEFAULT_TOLERANCE,
+    WIDTH,
+    InputNoise,
+    Integration,
+    better_abreast,
+    check_settings,
+    run_abreast,
+    run_singly,
+    shape_of,
+)
 
 if TYPE_CHECKING:
     import pandas as pd

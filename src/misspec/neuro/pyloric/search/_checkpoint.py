@@ -13,7 +13,7 @@ from misspec._errors import InputError
 from misspec._files import PathLike, json_text
 from misspec._store import read_record, write_record
 from misspec.neuro.pyloric._circuit import Circuit
-from misspec.neuro.pyloric.search._start import Ending, Search
+from misspec.neuro.pyloric.search._start import CircuitSearch, DescentEnd
 
 _KIND, _VERSION = "circuit fit", 1
 _SETTINGS = {
@@ -24,7 +24,7 @@ _SETTINGS = {
 }
 
 
-def resume(path: PathLike, search: Search, *, seeded: bool) -> tuple[Search, dict[int, Ending]]:
+def resume(path: PathLike, search: CircuitSearch, *, seeded: bool) -> tuple[CircuitSearch, dict[int, DescentEnd]]:
     """Start the file, or check that it holds the same fit. A fit with no seed takes over the stored one."""
     if not Path(path).exists():
         save(path, search, {})
@@ -41,7 +41,7 @@ def resume(path: PathLike, search: Search, *, seeded: bool) -> tuple[Search, dic
         raise InputError(f"{path} is damaged ({error!r}). Restore it from a copy, or choose another file.") from None
 
 
-def save(path: PathLike, search: Search, endings: Mapping[int, Ending]) -> None:
+def save(path: PathLike, search: CircuitSearch, endings: Mapping[int, DescentEnd]) -> None:
     starts = [
         endings[start]._asdict()
         | {
@@ -54,7 +54,7 @@ def save(path: PathLike, search: Search, endings: Mapping[int, Ending]) -> None:
     write_record(path, _settings(search) | {"starts": starts}, kind=_KIND, version=_VERSION)
 
 
-def _ending(fields: Mapping[str, Any], search: Search) -> Ending:
+def _ending(fields: Mapping[str, Any], search: CircuitSearch) -> DescentEnd:
     """JSON has one null for NaN and for infinity."""
     values, effects = (
         np.array([fields[key][name] for name in search.space.names], float) for key in ("values", "effects")
@@ -62,12 +62,12 @@ def _ending(fields: Mapping[str, Any], search: Search) -> Ending:
     features = np.array([fields["features"][name] for name in search.target.features], float)
     misfit = math.inf if fields["misfit"] is None else float(fields["misfit"])
     effects[np.isnan(effects)] = math.inf
-    return Ending(
+    return DescentEnd(
         int(fields["start"]), values, features, misfit, effects, int(fields["simulations"]), float(fields["seconds"])
     )
 
 
-def _settings(search: Search) -> dict[str, Any]:
+def _settings(search: CircuitSearch) -> dict[str, Any]:
     return {
         "circuit": _digest(search.space.circuit),
         "target": dict(search.target.features),

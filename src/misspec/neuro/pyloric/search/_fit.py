@@ -16,7 +16,7 @@ from misspec.neuro.pyloric._circuit import Circuit, checked_circuit
 from misspec.neuro.pyloric.search._checkpoint import resume, save
 from misspec.neuro.pyloric.search._result import CircuitFit, doubts_about, result_of
 from misspec.neuro.pyloric.search._space import space_of
-from misspec.neuro.pyloric.search._start import Ending, Search
+from misspec.neuro.pyloric.search._start import CircuitSearch, DescentEnd
 from misspec.neuro.pyloric.search._target import target_of
 
 
@@ -69,12 +69,12 @@ def fit(
     if positive(fold, "fold") <= 1:
         raise InputError(f"fold is a factor above 1, such as 2 for twofold, not {fold!r}.")
     entropy = int(np.random.default_rng(rng).integers(2**63))
-    search, endings = Search(space, target_of(target, circuit), float(within), entropy), dict[int, Ending]()
+    search, endings = CircuitSearch(space, target_of(target, circuit), float(within), entropy), dict[int, DescentEnd]()
     if checkpoint is not None:
         search, endings = resume(checkpoint, search, seeded=rng is not None)
 
-    counted: list[Ending] = []
-    distinct: list[Ending] = []
+    counted: list[DescentEnd] = []
+    distinct: list[DescentEnd] = []
     missing = [start for start in range(starts) if start not in endings]
     again = "" if checkpoint is None else "The same call resumes from the checkpoint."
     jobs = run_jobs(

@@ -10,11 +10,11 @@ from numpy.typing import ArrayLike
 
 from misspec._errors import InputError
 from misspec.neuro.pyloric._circuit import Circuit
-from misspec.neuro.pyloric._cycle_model import CycleModel
-from misspec.neuro.pyloric._noise import InputNoise
+from misspec.neuro.pyloric.candidates import CycleModel
 from misspec.neuro.pyloric.search._conditions import conditions_table
-from misspec.neuro.pyloric.search._start import Ending, Search
+from misspec.neuro.pyloric.search._start import CircuitSearch, DescentEnd
 from misspec.neuro.pyloric.search._summary import conclusion, findings, summary
+from misspec.neuro.pyloric.stepping import InputNoise
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -106,7 +106,11 @@ class CircuitFit:
 
 
 def result_of(
-    search: Search, endings: Sequence[Ending], distinct: Sequence[Ending], fold: float, doubts: tuple[str, ...]
+    search: CircuitSearch,
+    endings: Sequence[DescentEnd],
+    distinct: Sequence[DescentEnd],
+    fold: float,
+    doubts: tuple[str, ...],
 ) -> CircuitFit:
     import pandas as pd
 
@@ -147,7 +151,9 @@ def result_of(
     return CircuitFit(circuits, best, features, values, parameters, starts, search.within, float(fold), doubts)
 
 
-def doubts_about(search: Search, endings: Sequence[Ending], distinct: Sequence[Ending], wanted: int) -> Iterator[str]:
+def doubts_about(
+    search: CircuitSearch, endings: Sequence[DescentEnd], distinct: Sequence[DescentEnd], wanted: int
+) -> Iterator[str]:
     space, closest = search.space, min(endings, key=lambda ending: ending.misfit)
     reached = sum(ending.misfit <= search.within for ending in endings)
     if not distinct:

@@ -8,10 +8,10 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from misspec._checks import Floats
-from misspec.neuro.pyloric._stages import WIDTH
 from misspec.neuro.pyloric.search._descent import Descent
 from misspec.neuro.pyloric.search._space import LEAST_GAP, Space
 from misspec.neuro.pyloric.search._target import FULL, PROBE, ROUGH, Effort, Score, Target
+from misspec.neuro.pyloric.stepping import WIDTH
 
 _DRAWS_PER_PARAMETER = 4
 _GENERATIONS = 60
@@ -26,7 +26,7 @@ _PROGRESS = 0.8  # a descent ends unless its loss keeps falling to this share, e
 _Scored: TypeAlias = list[tuple[Score, Floats]]
 
 
-class Ending(NamedTuple):
+class DescentEnd(NamedTuple):
     """Where a start ended, judged at the full tolerance.
 
     For a solution, ``effects`` holds the largest relative change of a feature when each parameter alone is halved or
@@ -43,13 +43,13 @@ class Ending(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Search:
+class CircuitSearch:
     space: Space
     target: Target
     within: float
     entropy: int
 
-    def __call__(self, start: int) -> Ending:
+    def __call__(self, start: int) -> DescentEnd:
         """Start 0 sets out from the given circuit, and each other from the best of its own random ones."""
         began, rng = time.thread_time(), np.random.default_rng([self.entropy, start])
         judge = _Judge(self.space, self.target)
@@ -65,7 +65,7 @@ class Search:
             tried += self._generation(descent, judge, FULL)
         best, values = min(tried, key=lambda pair: (pair[0].misfit, pair[0].loss))
         effects = self._effects(values, judge) if best.misfit <= self.within else values * math.nan
-        return Ending(start, values, best.features, best.misfit, effects, judge.count, time.thread_time() - began)
+        return DescentEnd(start, values, best.features, best.misfit, effects, judge.count, time.thread_time() - began)
 
     def _explore(self, judge: "_Judge", rng: np.random.Generator, *, from_given: bool) -> tuple[Descent, _Scored]:
         """Descend at the rough tolerance. Where that stalls, draw anew only the cell that is furthest off."""

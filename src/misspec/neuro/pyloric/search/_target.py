@@ -11,11 +11,9 @@ import numpy as np
 from misspec._checks import Floats, finite_array
 from misspec._errors import InputError
 from misspec.fitting import suggestion
-from misspec.neuro.pyloric._batch import run_abreast
-from misspec.neuro.pyloric._bursts import find_bursts
 from misspec.neuro.pyloric._circuit import Circuit
-from misspec.neuro.pyloric._cycles import cycle_features, pacemaker_of
-from misspec.neuro.pyloric._integrate import DEFAULT_TOLERANCE, Integration
+from misspec.neuro.pyloric.rhythms import cycle_features, find_bursts, pacemaker_of
+from misspec.neuro.pyloric.stepping import DEFAULT_TOLERANCE, Integration, run_abreast
 
 _PERIODS = (20.0, 60_000.0)  # ms
 _KNEE = 0.25  # relative errors beyond this count only by their logarithm

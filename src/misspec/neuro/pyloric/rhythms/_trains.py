@@ -10,9 +10,9 @@ from misspec._checks import Floats, finite_array, of_type, one_of
 from misspec._errors import InputError, warn
 from misspec.neuro._neo import Train, by_name, in_unit, is_neo, only_segment, read_train
 from misspec.neuro.pyloric._circuit import read_only
-from misspec.neuro.pyloric._cycles import cycle_table, pacemaker_of
-from misspec.neuro.pyloric._recording import Recording
-from misspec.neuro.pyloric._rhythm import rhythm, summary_table
+from misspec.neuro.pyloric.rhythms._cycles import cycle_table, pacemaker_of
+from misspec.neuro.pyloric.rhythms._recording import Recording
+from misspec.neuro.pyloric.rhythms._rhythm import rhythm, summary_table
 
 if TYPE_CHECKING:
     import pandas as pd

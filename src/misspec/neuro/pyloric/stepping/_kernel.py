@@ -14,8 +14,8 @@ from numpy.typing import NDArray
 from misspec._checks import Floats
 from misspec.neuro._compiled import cached_njit
 from misspec.neuro.pyloric._equations import DEGREE, LANES, ROWS_PER_MV, STATE, VOLTAGE_LIMIT
-from misspec.neuro.pyloric._lanes import access, lane, with_lane
-from misspec.neuro.pyloric._tableau import DIAGONAL, ERROR_WEIGHTS, EXPLICIT, IMPLICIT, NODES, ORDER, STAGES
+from misspec.neuro.pyloric.stepping._lanes import access, lane, with_lane
+from misspec.neuro.pyloric.stepping._tableau import DIAGONAL, ERROR_WEIGHTS, EXPLICIT, IMPLICIT, NODES, ORDER, STAGES
 
 SPIKE_THRESHOLD = -10.0
 NOISE_REACH = 10  # bumps on either side of a time; the next one weighs less than 2e-11

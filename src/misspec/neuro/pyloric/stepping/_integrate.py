@@ -19,8 +19,8 @@ from misspec.neuro.pyloric._equations import (
     aligned_zeros,
     gate_table,
 )
-from misspec.neuro.pyloric._kernel import WORK_ROWS, Drive, Output, Wiring, advance
-from misspec.neuro.pyloric._noise import Bumps, InputNoise
+from misspec.neuro.pyloric.stepping._kernel import WORK_ROWS, Drive, Output, Wiring, advance
+from misspec.neuro.pyloric.stepping._noise import Bumps, InputNoise
 
 DEFAULT_TOLERANCE = 1e-7
 STRETCH = 1000.0  # ms between returns to Python, which bounds the noise and the spikes held at once

@@ -6,12 +6,12 @@ from typing import TypeAlias
 import numpy as np
 
 from misspec._checks import Floats
-from misspec.neuro.pyloric import _abreast as kernel
 from misspec.neuro.pyloric._circuit import CURRENTS, Circuit
 from misspec.neuro.pyloric._equations import LANES, STATE, VARIANTS, aligned_zeros, packed_table
-from misspec.neuro.pyloric._integrate import DivergenceError, Integration
-from misspec.neuro.pyloric._kernel import ERROR_SCALE
-from misspec.neuro.pyloric._stages import LAYERS, ROWS, SCRATCH, START, WIDTH, WINDOW, Bank
+from misspec.neuro.pyloric.stepping import _abreast as kernel
+from misspec.neuro.pyloric.stepping._integrate import DivergenceError, Integration
+from misspec.neuro.pyloric.stepping._kernel import ERROR_SCALE
+from misspec.neuro.pyloric.stepping._stages import LAYERS, ROWS, SCRATCH, START, WIDTH, WINDOW, Bank
 
 Receiver: TypeAlias = Callable[[int, list[Floats]], bool]
 """Takes the position of a run and each cell's new spike times, and says whether the run should go on."""

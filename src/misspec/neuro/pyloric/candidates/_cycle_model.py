@@ -10,17 +10,21 @@ import numpy as np
 from misspec._checks import Floats, Seed, integer, one_of
 from misspec._errors import InputError
 from misspec._progress import progress
-from misspec.neuro.pyloric._bursts import find_bursts
 from misspec.neuro.pyloric._circuit import Circuit, checked_circuit
-from misspec.neuro.pyloric._cycles import cycle_features, pacemaker_of
-from misspec.neuro.pyloric._integrate import check_settings
-from misspec.neuro.pyloric._noise import InputNoise
-from misspec.neuro.pyloric._recording import Recording
 from misspec.neuro.pyloric._simulate import Trace, sample_times
-from misspec.neuro.pyloric._spikes import Electrode, find_spikes
 from misspec.neuro.pyloric._sweep import sweep
-from misspec.neuro.pyloric._trains import SpikeTrains
-from misspec.neuro.pyloric._waves import levels, swings
+from misspec.neuro.pyloric.rhythms import (
+    Electrode,
+    Recording,
+    SpikeTrains,
+    cycle_features,
+    find_bursts,
+    find_spikes,
+    levels,
+    pacemaker_of,
+    swings,
+)
+from misspec.neuro.pyloric.stepping import InputNoise, check_settings
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from misspec._checks import Floats, Seed, positive
 from misspec._errors import InputError
 from misspec.neuro.pyloric._circuit import checked_times
-from misspec.neuro.pyloric._kernel import NOISE_REACH, sample_noise
+from misspec.neuro.pyloric.stepping._kernel import NOISE_REACH, sample_noise
 
 OBSERVATION_NOISES = ("gaussian", "cauchy")
 _SHORTEST_TAU = 0.01

@@ -9,12 +9,12 @@ import numpy as np
 
 from misspec._checks import Seed, integer, one_of, positive
 from misspec._errors import InputError
-from misspec.neuro.pyloric._candidate import CircuitModel
 from misspec.neuro.pyloric._circuit import CellLike, Circuit, Synapse
 from misspec.neuro.pyloric._equations import NANOAMPERES, VARIANTS
-from misspec.neuro.pyloric._noise import OBSERVATION_NOISES, InputNoise
-from misspec.neuro.pyloric._recording import Recording
 from misspec.neuro.pyloric._simulate import simulate, warm_up
+from misspec.neuro.pyloric.candidates._voltage_model import CircuitModel
+from misspec.neuro.pyloric.rhythms import Recording
+from misspec.neuro.pyloric.stepping import OBSERVATION_NOISES, InputNoise
 from misspec.selection import Replication
 
 _MODELS = {"A": "LP 2", "B": "LP 3", "C": "LP 4", "D": "LP 5"}

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from misspec._checks import Floats
-from misspec.neuro.pyloric._bursts import Bursts, find_bursts
 from misspec.neuro.pyloric._three_cells import PYLORIC_CELLS
+from misspec.neuro.pyloric.rhythms._bursts import Bursts, find_bursts
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from misspec._checks import Floats
-from misspec.neuro.pyloric._bursts import Bursts, find_bursts, pauses
-from misspec.neuro.pyloric._cycles import pacemaker_of
 from misspec.neuro.pyloric._three_cells import PYLORIC_CELLS
+from misspec.neuro.pyloric.rhythms._bursts import Bursts, find_bursts, pauses
+from misspec.neuro.pyloric.rhythms._cycles import pacemaker_of
 
 if TYPE_CHECKING:
     import pandas as pd

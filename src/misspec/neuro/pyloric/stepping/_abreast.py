@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from misspec._checks import Floats
 from misspec.neuro._compiled import cached_njit
-from misspec.neuro.pyloric._kernel import (
+from misspec.neuro.pyloric.stepping._kernel import (
     BUMP,
     NOISE_REACH,
     SMALLEST_STEP,
@@ -21,8 +21,8 @@ from misspec.neuro.pyloric._kernel import (
     crossing,
     hermite,
 )
-from misspec.neuro.pyloric._lanes import if_at_most, logarithm, scaled_exp
-from misspec.neuro.pyloric._stages import (
+from misspec.neuro.pyloric.stepping._lanes import if_at_most, logarithm, scaled_exp
+from misspec.neuro.pyloric.stepping._stages import (
     HELPER,
     OPTIONS,
     SLOPES,
@@ -38,7 +38,7 @@ from misspec.neuro.pyloric._stages import (
     load,
     store,
 )
-from misspec.neuro.pyloric._tableau import ORDER
+from misspec.neuro.pyloric.stepping._tableau import ORDER
 
 _ATTEMPTS_PER_LEG = 50_000  # a fraction of a second, after which Python can answer Ctrl-C
 

@@ -12,9 +12,9 @@ from misspec._checks import Floats, finite_array, of_type, one_of, positive
 from misspec._errors import InputError, warn
 from misspec.neuro._neo import by_name, in_unit, is_neo, loaded, only_segment
 from misspec.neuro.pyloric._circuit import checked_times, read_only
-from misspec.neuro.pyloric._cycles import cycle_table
-from misspec.neuro.pyloric._rhythm import summary_table
-from misspec.neuro.pyloric._spikes import GAP, Electrode, find_spikes
+from misspec.neuro.pyloric.rhythms._cycles import cycle_table
+from misspec.neuro.pyloric.rhythms._rhythm import summary_table
+from misspec.neuro.pyloric.rhythms._spikes import GAP, Electrode, find_spikes
 
 if TYPE_CHECKING:
     import pandas as pd

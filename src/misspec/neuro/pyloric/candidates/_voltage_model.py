@@ -11,9 +11,14 @@ import numpy as np
 from misspec._checks import Floats, Seed, finite_array, one_of, positive
 from misspec._errors import InputError, warn
 from misspec.neuro.pyloric._circuit import Circuit, checked_circuit
-from misspec.neuro.pyloric._integrate import DEFAULT_TOLERANCE, Integration, check_settings
-from misspec.neuro.pyloric._noise import OBSERVATION_NOISES, observation_noise
-from misspec.neuro.pyloric._recording import Recording, checked_recording, unit_doubts
+from misspec.neuro.pyloric.rhythms import Recording, checked_recording, unit_doubts
+from misspec.neuro.pyloric.stepping import (
+    DEFAULT_TOLERANCE,
+    OBSERVATION_NOISES,
+    Integration,
+    check_settings,
+    observation_noise,
+)
 
 _SHIFT_RESOLUTION = 0.1  # ms, well within the width of a spike
 _LEAST_GAIN = 0.01  # nats a sample, over a flat line

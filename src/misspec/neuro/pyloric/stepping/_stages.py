@@ -19,8 +19,8 @@ from scipy.integrate import RK45
 
 from misspec._checks import Floats
 from misspec.neuro.pyloric._equations import DECAYS, DEGREE, ROWS_PER_MV, STATE, VOLTAGE_LIMIT
-from misspec.neuro.pyloric._kernel import NERNST, NOISE_REACH
-from misspec.neuro.pyloric._lanes import access, doubled, if_at_most, logarithm, scaled_exp, transposed
+from misspec.neuro.pyloric.stepping._kernel import NERNST, NOISE_REACH
+from misspec.neuro.pyloric.stepping._lanes import access, doubled, if_at_most, logarithm, scaled_exp, transposed
 
 WIDTH = 8
 WINDOW = 2 * NOISE_REACH + 1
