@@ -1,6 +1,5 @@
 """A noisy circuit as a candidate whose observations are the features of each cycle, whatever their phase."""
 
-import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -31,8 +30,7 @@ if TYPE_CHECKING:
 
     from misspec.selection import Simulator
 
-_BATCH = 16  # runs; if the first batch gives no row, there is no other
-_FEWEST_ROWS_A_RUN = 4  # a circuit that gives fewer is not run on and on
+_BATCH = 16  # runs
 
 
 class _Observer(NamedTuple):
@@ -205,9 +203,10 @@ class CycleModel:
 
         for_input, for_electrodes = np.random.default_rng(self.rng).spawn(2)
         interval = min((each.interval for _, each in observer.cells if each), default=self.duration)
-        n_rows = 0
+        counts: list[int] = []
         with progress(f"Simulating {self.per}s", self.n_rows) as advance:
-            for _ in range(math.ceil(self.n_rows / _FEWEST_ROWS_A_RUN / _BATCH)):
+            # A circuit that mostly has no rhythm is not run on and on.
+            while sum(counts) < self.n_rows and 2 * counts.count(0) <= len(counts):
                 traces = sweep(
                     [self.circuit] * _BATCH,
                     self.duration,
@@ -218,11 +217,9 @@ class CycleModel:
                     n_jobs=self.n_jobs,
                     rng=for_input,
                 ).traces
-                for trace in traces.values():
-                    rows = self._observed_rows(trace, observer, for_electrodes)
-                    n_rows += len(rows)
+                for run in range(_BATCH):
+                    diverged = run not in traces
+                    rows = pd.DataFrame() if diverged else self._observed_rows(traces[run], observer, for_electrodes)
+                    counts.append(len(rows))
                     advance(len(rows))
                     yield rows
-                yield from [pd.DataFrame()] * (_BATCH - len(traces))
-                if not 0 < n_rows < self.n_rows:
-                    return
