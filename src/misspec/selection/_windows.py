@@ -2,6 +2,8 @@
 
 from typing import Any, Protocol, Self, runtime_checkable
 
+from misspec._errors import InputError
+
 
 @runtime_checkable
 class Windowed(Protocol):
@@ -20,6 +22,14 @@ def windowed_parts(data: Any) -> list[Windowed]:
     """``data``, or each trial in a list of them, if they are windowed; otherwise nothing."""
     parts = data if isinstance(data, list | tuple) else [data]
     return list(parts) if all(isinstance(part, Windowed) for part in parts) else []
+
+
+def bins_per_window(data: Any) -> int:
+    """The factor that turns a sum of losses over observations into one over bins."""
+    steps = {round(part.window / part.dt) for part in windowed_parts(data)}
+    if len(steps) > 1:
+        raise InputError("The trials have windows of different numbers of bins. Give them all the same width.")
+    return steps.pop() if steps else 1
 
 
 def in_bins(data: Any) -> Any:

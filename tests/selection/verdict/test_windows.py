@@ -39,7 +39,8 @@ def test_the_scan_gives_what_a_comparison_at_each_width_gives():
     models = {"true": Level(0), "off": Level(0.6)}
     verdicts = {width: misspec.compare(models, Signal(VALUES, width), rng=0) for width in (0.1, 2, 20)}
     for own, verdict in verdicts.items():
-        found = verdict.windows
+        found, bins = verdict.windows, Signal(VALUES, 0.1)
+        assert f"by {(models['off'].loss(bins) - models['true'].loss(bins)).sum():.0f} nats" in verdict.reasons["off"]
         assert (found.width, found.rejected.index.tolist()) == (own, [0.1, 0.2, 0.5, 1, 2, 5, 10, 20])
         assert found.rejected.loc[own].to_dict() == (~verdict.table["kept"]).to_dict()
         for width, direct in verdicts.items():

@@ -32,7 +32,7 @@ _LINEAR_RANGE = 40
 def standing(result: Comparison) -> Figure:
     """How far each model trails the best, in total nats, with two standard errors; and in each replication, if any."""
     of_type(result, "result", Comparison)
-    table, n = result.table, result.n_observations
+    table, n = result.table, result.n_observations * result._bins_per_window
     figure, grid = new_figure(size=(7.0, min(1.5 + 0.28 * len(table), 16)))
     axes = grid[0, 0]
     lags, errors = table["difference"] * n, table["difference_se"] * 2 * n

@@ -11,6 +11,7 @@ from misspec._checks import Floats, Seed, one_of
 from misspec._errors import InputError, warn
 from misspec.emd import PROCESSES, checked_c, checked_paths, win_probabilities
 from misspec.selection._inputs import all_failures, by_name, draw_entropy
+from misspec.selection._windows import bins_per_window
 from misspec.selection.adapters import on_one_table
 from misspec.selection.verdict._doubts import doubts_about, seen_rows
 from misspec.selection.verdict._forecast import by_replication, forecast
@@ -158,6 +159,7 @@ def compare(
         replications=by_replication(scored, tests),
         windows=windows,
         _evidence=evidence,
+        _bins_per_window=bins_per_window(scored.data),
         _n_experiments=fitted.n_experiments,
         _notes=(*fitted.notes, *how, *unsure),
     )

@@ -63,7 +63,7 @@ class VerdictWords:
     @property
     def table(self) -> pd.DataFrame:
         result = self.result
-        table, n = result.table, result.n_observations
+        table, n = result.table, result.n_observations * result._bins_per_window
         rivals = table.index != result.best
         totals = [f"{rounded(n * row.difference)} ± {rounded(n * row.difference_se, 2)}" for row in table.itertuples()]
         scored = rivals & table["risk"].notna()
@@ -126,6 +126,7 @@ class VerdictWords:
         """Each model's lag behind the winner of each replication, in total nats."""
         found = self.result.replications
         lags = found.difference.sub(found.difference.min(axis=1), axis=0).mul(found.n_observations, axis=0)
+        lags *= self.result._bins_per_window
         return pd.concat([found.n_observations.rename("rows"), found.winner, lags.map(rounded)], axis=1)
 
     def __str__(self) -> str:

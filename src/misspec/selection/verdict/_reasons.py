@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from misspec._checks import Floats
+from misspec.selection._windows import bins_per_window
 from misspec.selection._words import listed
 from misspec.selection.verdict._rule import PairedTests
 from misspec.selection.verdict._scoring import Scored
@@ -36,7 +37,9 @@ def explain(case: Grounds, model: int) -> str:
     rival, excess = names[standing.rival], case.tests.difference[model, standing.rival]
     if excess == 0:
         return f"tied with {rival} for the lowest mean loss."
-    lag = f"trails {rival} by {rounded(excess * case.scored.n_observations)} nats in total ({rounded(excess)} per row)"
+    step = bins_per_window(case.scored.data)
+    total = excess * case.scored.n_observations * step
+    lag = f"trails {rival} by {rounded(total)} nats in total ({rounded(excess)} per {'bin' if step > 1 else 'row'})"
     chance = percent(case.forecast[standing.rival, model])
     again = f"Chance that {rival} wins a repeat of the experiment: {chance}."
     if standing.kind == "contender":

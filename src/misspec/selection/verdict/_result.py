@@ -79,6 +79,7 @@ class Comparison:
     _evidence: KeptInput = field(kw_only=True)
     _notes: tuple[str, ...] = field(kw_only=True)
     _n_experiments: int = field(kw_only=True)
+    _bins_per_window: int = field(default=1, kw_only=True)
 
     def sensitivity(self, c: Iterable[float] | None = None) -> Sensitivity:
         """Redo the rejections at other values of c: by default, the powers of 2 from 1/256 to 256."""

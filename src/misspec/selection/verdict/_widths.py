@@ -16,7 +16,7 @@ from misspec._progress import printable, progress
 from misspec.emd import make_grid, win_probabilities
 from misspec.selection._candidate import Losses
 from misspec.selection._inputs import observed_losses
-from misspec.selection._windows import in_bins, windowed_parts
+from misspec.selection._windows import bins_per_window, in_bins, windowed_parts
 from misspec.selection._words import listed
 from misspec.selection.verdict._rule import draw_risks, over_all_models
 from misspec.selection.verdict._scoring import Scored, simulated_losses
@@ -70,7 +70,7 @@ def scan_widths(scored: Scored, evidence: KeptInput, order: Sequence[str], proce
     if any(isinstance(model, Losses) for model in models.values()):
         return None
     dt, tests, threshold = parts[0].dt, evidence.tests, evidence.threshold
-    own = round(parts[0].window / dt)
+    own = bins_per_window(parts)
     n_bins = own * scored.n_observations
     others = [step for step in _LADDER if step != own and n_bins >= _FEWEST_WINDOWS * step]
     if not others:

@@ -7,7 +7,6 @@ The likelihood knows nothing of that. Here it is a variance of the score, which 
 import numpy as np
 
 from misspec._checks import Floats
-from misspec.neuro.population._network import Network
 from misspec.neuro.population.inference._objective import LogPosterior, Point, scored_counts
 from misspec.neuro.population.mesoscopic import MesoscopicModel, spike_probability
 from misspec.neuro.population.recordings import labels_seen, without_neurons
@@ -31,7 +30,7 @@ def choice_covariance(posterior: LogPosterior, point: Point, laplace: Floats) ->
             continue
         shifts = _shifts_by_group(posterior, model, influence, column) if seen >= _FEWEST_NEURONS else None
         if shifts is None:
-            shifts = _shifts_by_wiring(model.network, point.probability, column, model.dt) / np.sqrt(seen)
+            shifts = _shifts_by_wiring(posterior, model, point.probability, column) / np.sqrt(seen)
             shifts = (influence[..., column] * spread[:, column] ** 2) @ shifts
         else:
             # Neurons that were all alike would scatter too, and the Laplace errors hold that already.
@@ -65,8 +64,20 @@ def _shifts_by_group(posterior: LogPosterior, model: MesoscopicModel, influence:
     return np.asarray((shifts - np.outer(shifts.sum(axis=1), shares)) * np.sqrt(count / (count - 1)))
 
 
-def _shifts_by_wiring(network: Network, probability: Floats, column: int, dt: float) -> Floats:
-    """(bin, source): the change in a neuron's log hazard from one standard deviation in its number of senders."""
-    p, size = network.p[column], np.array(list(network.sizes.values()))
-    millivolts = np.sqrt(size * p * (1 - p)) * network.w[column] * network.tau_m[column] * probability / dt
-    return np.asarray(millivolts / network.delta_u[column])
+def _shifts_by_wiring(posterior: LogPosterior, model: MesoscopicModel, probability: Floats, column: int) -> Floats:
+    """The change in a neuron's log hazard from one standard deviation in its number of senders, (bin, kind of sender).
+
+    The seen senders count apart: the fit reads a weight from the response to their spikes.
+    """
+    from scipy.signal import lfilter  # slow to import
+
+    network, dt = model.network, model.dt
+    p, tau_m = network.p[column], network.tau_m[column]
+    unseen = np.array(list(network.sizes.values())) - posterior.size
+    spikes = np.stack([posterior.counts / np.sqrt(np.maximum(posterior.size, 1)), probability * np.sqrt(unseen)])
+    for source, tau_s in enumerate(network.tau_s):
+        for decay in np.exp(-dt / np.array([tau_s, tau_m])):
+            spikes[..., source] = lfilter([1 - decay], [1, -decay], spikes[..., source])
+    # A spike has no effect within its own bin.
+    millivolts = np.roll(spikes, 1, axis=1) * np.sqrt(p * (1 - p)) * network.w[column] * tau_m / dt
+    return np.asarray(np.hstack(list(millivolts)) / network.delta_u[column])

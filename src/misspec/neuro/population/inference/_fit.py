@@ -85,7 +85,7 @@ def fit(
         }
     ).rename_axis("start")
     doubts = [
-        *size_doubts(posterior, distinct[0].point),
+        *size_doubts(posterior, distinct[0]),
         *fit_doubts(optima[0], recordings, len(summits)),
         *prior_conflicts(parameters, distinct[0]),
     ]

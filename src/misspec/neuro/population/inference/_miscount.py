@@ -4,9 +4,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from misspec._checks import Floats
 from misspec._errors import InputError
 from misspec.neuro.population._network import KINDS, Network
-from misspec.neuro.population.inference._climb import fisher_scoring
+from misspec.neuro.population.inference._climb import Summit, fisher_scoring
 from misspec.neuro.population.inference._objective import LogPosterior, Point
 from misspec.neuro.population.mesoscopic import MesoscopicModel
 from misspec.neuro.population.recordings import first_scored, sizes_of, with_counts
@@ -17,7 +18,7 @@ _PLAIN_NATS, _TIE = 10.0, -2.0
 _STEPS = 6
 
 
-def size_doubts(posterior: LogPosterior, best: Point) -> Iterator[str]:
+def size_doubts(posterior: LogPosterior, summit: Summit) -> Iterator[str]:
     """Rates far from those of the model as given suggest other sizes. The likelihood then says which is to blame.
 
     A fit can bend any rate into place, but not the refractoriness and adaptation that go with the true one.
@@ -30,6 +31,8 @@ def size_doubts(posterior: LogPosterior, best: Point) -> Iterator[str]:
     off &= (ratio > 1e-3) & (ratio < 1e3)
     if not off.any():
         return
+    # A fit that stopped short gets as many further steps as its rival.
+    best = summit.point if summit.converged else _climbed(posterior, summit.point.coordinates)
     whole = np.array(list(model.network.sizes.values()))
     guesses = [np.ceil(sizes_of(data) * ratio) for data in trials]
     sizes = [
@@ -51,7 +54,7 @@ def size_doubts(posterior: LogPosterior, best: Point) -> Iterator[str]:
         start = best.coordinates
     found = other.at(start)
     if found.log_likelihood < best.log_likelihood + _PLAIN_NATS:
-        found = fisher_scoring(other, start, _STEPS * (other.passes_per_curvature + 1)).point
+        found = _climbed(other, start)
     gain = found.log_likelihood - best.log_likelihood
     # Where the rates are far off, other sizes need only do as well: they explain them without bending the model.
     if gain > (_TIE if np.abs(np.log(ratio[off])).max() > np.log(_FAR_RATIO) else _PLAIN_NATS):
@@ -65,6 +68,10 @@ def size_doubts(posterior: LogPosterior, best: Point) -> Iterator[str]:
             f"neurons, which fit {merit}. The recording's sizes must count the neurons that were seen, and the "
             "model's all that exist. If the sizes are right, the model's rates were far off."
         )
+
+
+def _climbed(posterior: LogPosterior, start: Floats) -> Point:
+    return fisher_scoring(posterior, start, posterior.n_passes + _STEPS * (posterior.passes_per_curvature + 1)).point
 
 
 def _with_room_for(model: MesoscopicModel, seen: list[int]) -> MesoscopicModel:

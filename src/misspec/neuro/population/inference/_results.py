@@ -157,9 +157,9 @@ class Fit:
         """As `MesoscopicModel.simulate`, from the best model."""
         return self.model.simulate(data, **options)
 
-    def simulated_losses(self, data: Recording | Sequence[Recording], count: int, rng: np.random.Generator) -> Floats:
+    def simulated_losses(self, data: Recording | Sequence[Recording], n_sets: int, rng: Seed = None) -> Floats:
         """Those of the best model."""
-        return self.model.simulated_losses(data, count, rng)
+        return self.model.simulated_losses(data, n_sets, rng)
 
     def has_seen(self, data: Recording | Sequence[Recording]) -> bool:
         """Whether any of these counts were fitted."""

@@ -140,10 +140,10 @@ class MesoscopicModel:
         """
         return -np.concatenate([by_observation(each, self.log_likelihood(each)) for each in trials_of(data)])
 
-    def simulated_losses(self, data: Recording | Sequence[Recording], count: int, rng: np.random.Generator) -> Floats:
-        """The losses of ``count`` simulations of ``data``, one after another. It is quicker than scoring each."""
-        losses = []
-        for layout in [self._layout(each) for each in trials_of(data)] * count:
+    def simulated_losses(self, data: Recording | Sequence[Recording], n_sets: int, rng: Seed = None) -> Floats:
+        """The losses of ``n_sets`` simulations of ``data``, one after another. It is quicker than scoring each."""
+        losses, rng = [], np.random.default_rng(rng)
+        for layout in [self._layout(each) for each in trials_of(data)] * n_sets:
             trial, probability = drawn(self._dynamics, layout, rng)
             terms = self.log_likelihood(trial) if probability is None else log_binomial(trial, probability)
             losses.append(-by_observation(trial, terms))
