@@ -3,7 +3,7 @@
 import os
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from typing import TypeVar
 
@@ -26,7 +26,7 @@ def run_jobs(
     ordered: bool = True,
     resume: str = "",
     steps: Callable[[Outcome], int] = lambda _: 1,
-) -> Iterator[Outcome]:
+) -> Generator[Outcome, None, None]:
     """Yield ``work(task)`` for each task, with a progress bar: in order, or else as soon as each is finished.
 
     Data that all tasks need belong in ``work``, which goes to each worker of a cluster once. A task that draws carries

@@ -1,5 +1,7 @@
 """The solutions of a circuit's fit: their rhythms beside the target, and their parameters within the bounds."""
 
+from typing import Any
+
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -84,5 +86,5 @@ def _draw_effects(axes: Axes, fit: CircuitFit, shades: list[str]) -> None:
     axes.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
     axes.tick_params(axis="y", length=0)
     for row, role in zip(rows, table.role, strict=True):
-        style = {"color": GREY} if role == "loose" else {"fontweight": "bold" if role == "pinned" else "normal"}
-        axes.text(1.03, row, role, transform=axes.get_yaxis_transform(), va="center", fontsize="small", **style)
+        style: Any = {"color": GREY} if role == "loose" else {"fontweight": "bold" if role == "pinned" else "normal"}
+        axes.text(1.03, float(row), role, transform=axes.get_yaxis_transform(), va="center", fontsize="small", **style)

@@ -36,12 +36,12 @@ class Conic:
     @property
     def height(self) -> Floats:
         """Coefficients of h(x) near x = 0, right to the second order where the slope is small."""
-        return np.r_[2 * self.polynomial[0] / (1 + self.steepness), self.polynomial[1:] / self.steepness]
+        return np.append(2 * self.polynomial[0] / (1 + self.steepness), self.polynomial[1:] / self.steepness)
 
 
 def fit_conic(x: Floats, h: Floats, degree: int, guess: float, *, circular: bool | None = None) -> Conic:
     """Fit from a ``guess`` of c. Unless ``circular`` says whether the sections are circles, the samples decide."""
-    start = np.linalg.lstsq(monomials(x, degree), h - guess * h**2 / 2)[0]
+    start = np.asarray(np.linalg.lstsq(monomials(x, degree), h - guess * h**2 / 2)[0], dtype=np.float64)
     if circular is False:
         return _descend(x, h, degree, start, guess, circular=False)
     circle = _descend(x, h, degree, start, guess, circular=True)

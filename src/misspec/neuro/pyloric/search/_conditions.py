@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import replace
 from itertools import product
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -31,7 +31,9 @@ def conditions_table(
         raise InputError("The fit found one circuit, so there is none to tell it from.")
     target, conditions = Target(dict(aims)), list(product(next(iter(circuits.values())).cells, levels))
     runs = [
-        replace(each, current={**each.current, cell: level}) for cell, level in conditions for each in circuits.values()
+        replace(each, current=dict[str, Any](each.current, **{cell: level}))
+        for cell, level in conditions
+        for each in circuits.values()
     ]
     features = np.array([score.features for score in target.scores(runs, PROBE)]) / target.values
     features = features.reshape(len(conditions), len(circuits), -1)

@@ -46,7 +46,7 @@ class Space:
 
     @cached_property
     def logarithmic(self) -> NDArray[np.bool_]:
-        return self.synaptic & (self.bounds[0] > 0)
+        return np.asarray(self.synaptic & (self.bounds[0] > 0))
 
     @cached_property
     def owners(self) -> NDArray[np.str_]:

@@ -6,7 +6,6 @@ numba renews its cache only when this file changes: touch it after editing a mod
 import math
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
 from misspec._checks import Floats
@@ -23,7 +22,6 @@ from misspec.neuro.pyloric.stepping._kernel import (
 )
 from misspec.neuro.pyloric.stepping._lanes import if_at_most, logarithm, scaled_exp
 from misspec.neuro.pyloric.stepping._stages import (
-    HELPER,
     OPTIONS,
     SLOPES,
     STAGE,
@@ -35,6 +33,7 @@ from misspec.neuro.pyloric.stepping._stages import (
     V,
     accept,
     attempt,
+    helper,
     load,
     store,
 )
@@ -112,7 +111,7 @@ def advance_abreast(
         accept(work, squared)
 
 
-@njit(**HELPER)
+@helper
 def _record(work: Floats, clock: Floats, tally: NDArray[np.int64], output: Output, k: int) -> bool:
     """Note the spikes and samples of lane ``k``'s accepted step. Returns whether a cell's spikes fill their buffer."""
     times, voltage, spikes, n_spikes = output
@@ -134,14 +133,14 @@ def _record(work: Floats, clock: Floats, tally: NDArray[np.int64], output: Outpu
     return full
 
 
-@njit(**HELPER)
+@helper
 def _take_level(levels: Floats, clock: Floats, drive: Drive, switch: int, k: int) -> None:
     clock[_LANDING, k] = min(clock[STOP, k], drive.switches[switch])
     for cell in range(len(levels)):
         levels[cell, k] = drive.levels[switch, cell]
 
 
-@njit(**HELPER)
+@helper
 def _switch(work: Floats, levels: Floats, clock: Floats, tally: NDArray[np.int64], drive: Drive, k: int) -> None:
     switch = tally[_SWITCH, k]
     if clock[T, k] == drive.switches[switch]:
@@ -151,7 +150,7 @@ def _switch(work: Floats, levels: Floats, clock: Floats, tally: NDArray[np.int64
         _take_level(levels, clock, drive, switch + 1, k)
 
 
-@njit(**HELPER)
+@helper
 def _move_window(window: Floats, clock: Floats, drive: Drive, k: int) -> None:
     """Centre lane ``k``'s window on the next bump. No step is longer than their spacing, so it stays within one."""
     centre = int((clock[T, k] - drive.bump_start) / drive.bump_spacing) + 1

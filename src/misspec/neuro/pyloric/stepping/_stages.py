@@ -10,6 +10,7 @@ next spike then moves with errors as small as 1e-11.
 """
 
 import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,6 +19,7 @@ from numpy.typing import NDArray
 from scipy.integrate import RK45
 
 from misspec._checks import Floats
+from misspec.neuro._compiled import Kernel
 from misspec.neuro.pyloric._equations import DECAYS, DEGREE, ROWS_PER_MV, STATE, VOLTAGE_LIMIT
 from misspec.neuro.pyloric.stepping._kernel import NERNST, NOISE_REACH
 from misspec.neuro.pyloric.stepping._lanes import access, doubled, if_at_most, logarithm, scaled_exp, transposed
@@ -47,8 +49,9 @@ _load_8, _store_8, _filled_8 = access(8 * WIDTH, WIDTH)
 # Nothing here allocates, and counting references to the arrays would cost more than the arithmetic.
 OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False}
 # Wrappers for calls from Python or C would only lengthen the compilation.
-HELPER: dict[str, Any] = OPTIONS | {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-_inlined = njit(forceinline=True, **HELPER)
+_HELPER: dict[str, Any] = OPTIONS | {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+helper: Callable[[Kernel], Kernel] = njit(**_HELPER)
+_inlined: Callable[[Kernel], Kernel] = njit(forceinline=True, **_HELPER)
 
 
 class Bank(NamedTuple):
