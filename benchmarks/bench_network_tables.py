@@ -49,11 +49,14 @@ def measure(name: str) -> None:
         figure(f"  inside its 95% {'sets' if classes else 'intervals'}", 100 * inside.mean(), "%", at_least=93)
         figure("  the same", 100 * inside.mean(), "%", at_most=97)
 
-    started, rows = time.process_time(), table.loc[dataset.test.ids]
-    estimator = (StochasticClassifier if classes else StochasticRegressor)(random_state=0)
-    estimator.fit(table[~test], target[~test])
-    sets = estimator.predict_set(rows) if classes else None
-    show(f"the estimator (λ = {estimator.kl_weight_:g})", started, estimator.predict_distribution(rows), sets)
+    # On diamonds the noise grows with the price, where the objectives differ most.
+    for options in [{}, {"objective": "vi"}] if name == "diamonds" else [{}]:
+        started, rows = time.process_time(), table.loc[dataset.test.ids]
+        estimator = (StochasticClassifier if classes else StochasticRegressor)(random_state=0, **options)
+        estimator.fit(table[~test], target[~test])
+        sets = estimator.predict_set(rows) if classes else None
+        method = f"the estimator ({estimator.objective}, λ = {estimator.kl_weight_:g})"
+        show(method, started, estimator.predict_distribution(rows), sets)
 
     started, rows = time.process_time(), dataset.test.inputs
     with tempfile.TemporaryDirectory() as folder:
