@@ -29,7 +29,7 @@ SETTLE, RECORDED = 5_000, 60_000
 
 
 def verified(fit, target):
-    """Each circuit's mean features over a minute of `simulate`, which shares no integrator with the fit."""
+    """Each circuit's mean features over a minute of plain `simulate`."""
     rows = {
         name: pyloric.simulate(circuit, SETTLE + RECORDED, discard=SETTLE, sample_interval=None).cycles[list(target)]
         for name, circuit in fit.circuits.items()
@@ -45,7 +45,10 @@ def verdicts(fit, target, current, seed):
         recorded = pyloric.simulate(
             circuit, SETTLE + RECORDED, discard=SETTLE, sample_interval=None, noise=NOISE, rng=[seed, number]
         )
-        yield truth, misspec.compare(models, recorded, rng=seed)
+        if len(recorded.cycles) < 2:
+            print(f"{truth} loses its rhythm under the current and the noise, so it has no cycles to score.")
+        else:
+            yield truth, misspec.compare(models, recorded, rng=seed)
 
 
 def main():
@@ -76,9 +79,9 @@ def main():
     results = dict(verdicts(fit, target, {cell: level}, options.seed))
     standings = pd.DataFrame({truth: result.table.standing for truth, result in results.items()}).T
     print(f"\nThe verdict on a simulated minute with {level:g} nA into {cell}, by the true circuit:")
-    print(standings[list(fit.circuits)].to_string())
+    print(standings.reindex(columns=list(fit.circuits)).to_string())
 
-    report = misspec.report.write(fit, options.out / "report.html", next(iter(results.values())))
+    report = misspec.report.write(fit, options.out / "report.html", *list(results.values())[:1])
     misspec.plot.pyloric.rhythms(fit).savefig(options.out / "circuit-fit-rhythms.png", dpi=110)
     misspec.plot.pyloric.solutions(fit).savefig(options.out / "circuit-fit-solutions.png", dpi=110)
     print(f"\nWrote {report} and two pictures beside it.")

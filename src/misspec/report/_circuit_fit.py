@@ -10,7 +10,7 @@ def circuit_fit_page(fit: CircuitFit) -> Page:
     rhythm: list[Block] = [
         Picture(rhythms(fit), "Each circuit's voltages, from the start of a burst of the pacemaker."),
         "Times are in ms, and phases in cycles. The misfit is the largest relative error of a feature, as the root "
-        "mean square over 20 cycles at the full tolerance.",
+        "mean square over 60 cycles at the full tolerance.",
         fit.features.round(3),
     ]
     sections = [Section("The rhythm", rhythm, Stage.DATA)]

@@ -52,7 +52,7 @@ def fit(
     solutions, starts
         The fit ends once it has this many distinct solutions, or has made this many starts.
     within
-        The relative error allowed in each feature, as the root mean square over 20 cycles at the full tolerance.
+        The relative error allowed in each feature, as the root mean square over 60 cycles at the full tolerance.
     fold
         Two solutions are distinct if some parameter differs by this factor, and by a tenth of its bounds.
     checkpoint

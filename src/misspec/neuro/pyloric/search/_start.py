@@ -10,7 +10,7 @@ import numpy as np
 from misspec._checks import Floats
 from misspec.neuro.pyloric.search._descent import Descent
 from misspec.neuro.pyloric.search._space import LEAST_GAP, Space
-from misspec.neuro.pyloric.search._target import FULL, PROBE, ROUGH, Effort, Score, Target
+from misspec.neuro.pyloric.search._target import FULL, LASTING, PROBE, ROUGH, Effort, Score, Target
 from misspec.neuro.pyloric.stepping import WIDTH
 
 _DRAWS_PER_PARAMETER = 4
@@ -64,6 +64,9 @@ class CircuitSearch:
                 break
             tried += self._generation(descent, judge, FULL)
         best, values = min(tried, key=lambda pair: (pair[0].misfit, pair[0].loss))
+        if best.misfit <= self.within:
+            # The best of many short runs may be a transient, or a lucky stretch of an irregular rhythm.
+            (best,) = judge(values[None], LASTING)
         effects = self._effects(values, judge) if best.misfit <= self.within else values * math.nan
         return DescentEnd(start, values, best.features, best.misfit, effects, judge.count, time.thread_time() - began)
 

@@ -13,7 +13,7 @@ from misspec._errors import InputError
 from misspec.fitting import suggestion
 from misspec.neuro.pyloric._circuit import Circuit
 from misspec.neuro.pyloric.rhythms import cycle_features, find_bursts, pacemaker_of
-from misspec.neuro.pyloric.stepping import DEFAULT_TOLERANCE, Integration, run_abreast
+from misspec.neuro.pyloric.stepping import DEFAULT_TOLERANCE, Integration, better_abreast, run_abreast, run_singly
 
 _PERIODS = (20.0, 60_000.0)  # ms
 _KNEE = 0.25  # relative errors beyond this count only by their logarithm
@@ -38,6 +38,7 @@ ROUGH = Effort(1.5, 6.0, 2.0, 3e-5)
 # For circuits that were changed on purpose, whose rhythm may be much slower than the target.
 PROBE = Effort(3.0, 13.0, 4.0, ROUGH.tolerance)
 FULL = Effort(5.0, 25.0, 2.0, DEFAULT_TOLERANCE)
+LASTING = FULL._replace(duration=65.0)
 
 
 class Score(NamedTuple):
@@ -74,7 +75,8 @@ class Target:
                 failing[index] = sum(_fails_to_burst(own[cell], now, period, effort.patience) for cell in bursters)
             return not failing[index]
 
-        for index in run_abreast(runs, effort.duration * period, receive):
+        run_all = run_abreast if better_abreast(len(runs), effort.tolerance) else run_singly
+        for index in run_all(runs, effort.duration * period, receive):
             failing[index] = len(cells) + 1
         window = effort.settle * period, effort.duration * period
         return [
@@ -97,7 +99,7 @@ class Target:
         spikes = {cell: times[times.searchsorted(start) :] for cell, times in trains.items()}
         found = cycle_features(spikes, start, stop)
         periods = found["period"]
-        if not len(periods):
+        if len(periods) < 2:
             return self._no_rhythm(0)
         cycles = np.array([found[name] for name in self.features])
         errors = cycles / self.values[:, None] - 1
