@@ -7,6 +7,7 @@ from scipy import stats
 from scipy.special import logsumexp
 from sklearn.decomposition import PCA
 
+from misspec import MisspecWarning
 from misspec.flows.training._epochs import objective
 
 
@@ -49,7 +50,8 @@ def test_it_starts_as_pca(quadric, brief, channels):
     flow = brief(x, max_epochs=0)
     pca = PCA().fit(np.delete(x, flow.held_out_, axis=0))
     np.testing.assert_allclose(flow.transform(x), pca.transform(x), atol=1e-7)
-    table = flow.reconstruction().table
+    with pytest.warns(MisspecWarning, match="have dimension 2, but the flow needs 3"):
+        table = flow.reconstruction().table
     held = pca.transform(x[flow.held_out_])
     truth = [(held[:, kept:] ** 2).sum(axis=1).mean() / channels for kept in table.index]
     for column in ("flow", "pca", "distance"):
@@ -69,7 +71,8 @@ def test_the_objective_is_the_likelihood_plus_the_nested_errors(rough):
     truth = -flow.score(x) / 20 - np.log(float(network.scale)) + 3 * np.mean(errors) / within
     n_kept = torch.arange(1, 9).repeat_interleave(len(x))
     assert float(objective(network, torch.tensor(np.tile(x, (8, 1))), n_kept, 3.0)) == pytest.approx(truth)
-    np.testing.assert_allclose(flow.reconstruction(x).table["flow"][1:], errors)
+    with pytest.warns(MisspecWarning, match="have dimension 2, but the flow needs"):
+        np.testing.assert_allclose(flow.reconstruction(x).table["flow"][1:], errors)
 
 
 def test_sorting_the_axes_only_renumbers_them(rough):

@@ -92,16 +92,17 @@ def test_each_circuit_has_its_own_noise_whatever_the_backend():
 
 def test_memory_does_not_grow_with_the_simulated_time():
     circuit, noise, peaks = Circuit({"x": "LP 4"}, current={"x": 0.3}), InputNoise(1e-4, 5.0), []
-    for duration in (100, 60_000, 180_000):
+    # The first run pays for the imports, and both others fill the buffer of spikes.
+    for duration in (100, 180_000, 540_000):
         tracemalloc.start()
         result = sweep([circuit], duration, discard=50, noise=noise, tolerance=1e-4, n_jobs=1, rng=0)
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
     assert peaks[2] < 1.1 * peaks[1]
     row = result.cells.loc[0, "x"]
-    assert row.spikes > 2 * SPIKES_KEPT
+    assert row.spikes > 6 * SPIKES_KEPT
     assert row.activity == "tonic"
-    assert row.spikes == pytest.approx(180_000 / row.period, rel=0.01)
+    assert row.spikes == pytest.approx(540_000 / row.period, rel=0.01)
 
 
 @pytest.mark.parametrize(
