@@ -3,6 +3,7 @@ import pytest
 
 from misspec import InputError, plot
 from misspec.curves import Curve, fit
+from misspec.plot.curves import distributions
 
 X = np.linspace(1, 10, 30)
 TABLE = {"x (s)": X, "z": np.cos(X), "y (V)": 2 * X + np.random.default_rng(0).standard_normal(30)}
@@ -53,3 +54,14 @@ def test_a_dilution_series_gets_a_logarithmic_axis(doses, scale):
     line = Curve("a * x", y="y", start={"a": 1})
     fits = fit({"line": line}, {"x": doses, "y": [1, 3, 4, 9, 15, 33]}, restarts=0, rng=0)
     assert plot.fits(fits).axes[0].get_xscale() == scale
+
+
+@pytest.mark.parametrize("ends", [(2.0, 2.0), (2.0, 0.2)])
+def test_a_true_model_follows_kaplan_and_meier_even_if_one_group_is_followed_longer(ends):
+    hot = np.repeat([0, 1], 1500)
+    life, end = np.random.default_rng(0).exponential(np.where(hot, 0.5, 10)), np.take(ends, hot)
+    table = {"hot": hot, "time": np.minimum(life, end), "alive": 1 * (life > end)}
+    model = Curve("exp(a + b * hot)", y="time", start={"a": 1, "b": 0}, noise="exponential", censored="alive == 1")
+    data, expected = distributions(fit({"true": model}, table, restarts=0), ["true"])[0].axes[0].lines
+    # The estimate's standard error is about 0.01.
+    np.testing.assert_allclose(np.interp(data.get_xdata(), *expected.get_data()), data.get_ydata(), atol=0.03)

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from numpy.typing import NDArray
 from scipy import stats
 
 from misspec._checks import Floats
@@ -51,12 +52,25 @@ def _survival(axes: Axes, first: Estimate, estimates: dict[str, Estimate]) -> st
     )
     grid = np.linspace(low, y.max(), 200)
     for index, (name, found) in enumerate(estimates.items()):
-        axes.plot(grid, 1 - _share_below(found, grid), **_style(index, name))
+        axes.plot(grid, _expected_survival(found, grid), **_style(index, name))
     axes.set_ylabel("share above")
     return (
-        "The share of true values above each level: Kaplan and Meier's estimate from the data, which allows for the "
-        "censored rows, and each model's, averaged over the rows."
+        "The share of values above each level: Kaplan and Meier's estimate from the data, which allows for the "
+        "censored rows, and the estimate that each model expects of the rows that were still followed at each level."
     )
+
+
+def _expected_survival(found: Estimate, levels: Floats) -> Floats:
+    """Kaplan and Meier's product, with the model's chance that the rows at risk pass each step.
+
+    The mean of the rows' own curves would miss the estimate even for a true model, if follow-up depends on the inputs.
+    """
+    y = found.rows.y
+    some = np.argsort(y, kind="stable")[_spread(y.size)]
+    above, at_risk = 1 - _cdf(found, levels, some), y[some] > levels[:-1, None]
+    passing = np.nan_to_num(above[1:] / above[:-1], posinf=0)
+    steps = (passing * at_risk).sum(axis=1) / at_risk.sum(axis=1)
+    return np.cumprod(np.append(above[0].mean(), steps))
 
 
 def _histogram(axes: Axes, first: Estimate, estimates: dict[str, Estimate]) -> str:
@@ -72,7 +86,7 @@ def _histogram(axes: Axes, first: Estimate, estimates: dict[str, Estimate]) -> s
     axes.hist(y, edges.tolist(), color="#d4d4d4", edgecolor="white", label="data")
     fine = edges if counting else np.linspace(edges[0] - step, edges[-1] + step, 200)
     for index, (name, found) in enumerate(estimates.items()):
-        expected = y.size * step * np.diff(_share_below(found, fine)) / np.diff(fine)
+        expected = y.size * step * np.diff(_cdf(found, fine, _spread(y.size)).mean(axis=1)) / np.diff(fine)
         marks: dict[str, Any] = {"marker": "o", "markersize": 3} if counting else {}
         axes.plot((fine[1:] + fine[:-1]) / 2, expected, **_style(index, name), **marks)
     # A density may rise without bound at 0.
@@ -80,15 +94,18 @@ def _histogram(axes: Axes, first: Estimate, estimates: dict[str, Estimate]) -> s
     return "The number of rows with each outcome, and the number that each model expects."
 
 
-def _share_below(found: Estimate, levels: Floats) -> Floats:
-    """The model's distribution function without censoring, averaged over rows."""
+def _spread(n: int) -> NDArray[np.intp]:
+    return np.linspace(0, n - 1, min(n, _MOST_ROWS)).astype(np.intp)
+
+
+def _cdf(found: Estimate, levels: Floats, some: NDArray[np.intp]) -> Floats:
+    """The model's distribution function without censoring, at each level and for ``some`` rows."""
     n = found.rows.y.size
-    some = np.linspace(0, n - 1, min(n, _MOST_ROWS)).astype(np.intp)
     at = {
         name: np.broadcast_to(value, n)[some] for name, value in found.model.at(found.rows.inputs, found.values).items()
     }
     at |= {"lower_limit": np.array(-np.inf), "upper_limit": np.array(np.inf)}
-    return np.asarray(found.model.law.cdf(levels[:, None], at).mean(axis=1))
+    return np.asarray(found.model.law.cdf(levels[:, None], at))
 
 
 def _style(index: int, name: str) -> dict[str, Any]:
