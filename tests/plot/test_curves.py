@@ -4,6 +4,7 @@ import pytest
 from misspec import InputError, plot
 from misspec.curves import Curve, fit
 from misspec.plot.curves import distributions
+from misspec.report.curves import fits_page
 
 X = np.linspace(1, 10, 30)
 TABLE = {"x (s)": X, "z": np.cos(X), "y (V)": 2 * X + np.random.default_rng(0).standard_normal(30)}
@@ -65,3 +66,41 @@ def test_a_true_model_follows_kaplan_and_meier_even_if_one_group_is_followed_lon
     data, expected = distributions(fit({"true": model}, table, restarts=0), ["true"])[0].axes[0].lines
     # The estimate's standard error is about 0.01.
     np.testing.assert_allclose(np.interp(data.get_xdata(), *expected.get_data()), data.get_ydata(), atol=0.03)
+
+
+def test_a_value_for_each_x_is_one_line_in_one_panel():
+    table = {"x": np.tile([1, 2, 3], 10), "y": TABLE["y (V)"]}
+    fits = fit({"free": Curve("a", y="y", start={"a": 1}, per={"a": "x"})}, table, x="x", restarts=0)
+    top, _ = plot.fits(fits).axes
+    x, mean = top.lines[1].get_data()
+    assert top.get_xlabel() == "x"
+    np.testing.assert_allclose(mean, table["y"].reshape(10, 3).mean(axis=0)[x.astype(int) - 1], rtol=1e-6)
+
+
+def test_counts_and_their_predictions_share_a_scale_that_shows_the_zeros():
+    counts = np.random.default_rng(0).poisson(np.exp(X - 4 + TABLE["z"]))
+    model = Curve("exp(a * x + z + b)", y="n", start={"a": 1, "b": -4}, noise="poisson")
+    top, _ = plot.fits(fit({"rate": model}, TABLE | {"n": counts}, restarts=0)).axes
+    assert (top.get_xscale(), top.get_yscale()) == ("symlog", "symlog")
+    assert top.get_ylim()[0] < counts.min() == 0
+
+
+def test_the_legend_fits_the_picture():
+    names = ["two-harmonics_ar1", "two-harmonics", "sine-on-slope", "damped-sine", "two-sines", "sine"]
+    figure = plot.fits(fit({name: Curve(f"2 * x + {i}", y="y") for i, name in enumerate(names)}, TABLE, restarts=0))
+    figure.draw_without_rendering()
+    (legend,) = figure.legends
+    assert 0 <= legend.get_window_extent().x0 < legend.get_window_extent().x1 <= figure.bbox.width
+
+
+@pytest.mark.parametrize(
+    ("formula", "settings", "words"),
+    [
+        ("a * x", {}, "and the light one"),
+        ("a * x", {"censored": "x > 9"}, "The band shows"),
+        ("a * x + z", {}, "against the best model's prediction"),
+    ],
+)
+def test_the_caption_names_the_bands_that_are_drawn(formula, settings, words):
+    fits = fit({"line": Curve(formula, y="y", start={"a": 1}, **settings)}, TABLE, restarts=0)
+    assert words in fits_page(fits).sections[0].blocks[0].caption

@@ -53,6 +53,8 @@ def fits(result: Fits) -> Figure:
         x_label = f"prediction of {label(names[0], longest=20)}"
     training, scored = _dots(model, best._estimate.rows, x[0]), _dots(model, held.rows, x[1])
     scale = _scale(np.concatenate(x))
+    if not along_x and _would_hide(scale, np.append(training.y, scored.y)):
+        scale = _scale(np.concatenate([*x, training.y, scored.y]))
 
     figure, tops, bottoms = _layout(len(parts), len(names))
     for axes, part in zip(tops, parts, strict=True):
@@ -62,6 +64,9 @@ def fits(result: Fits) -> Figure:
         outcomes = np.concatenate([training.y[part.training], scored.y[part.scored]])
         axes.set_xscale(**scale)
         axes.set(yscale="log" if _wants_log(outcomes) else "linear", xlabel=x_label)
+        if not along_x:
+            # Outcomes and predictions share a scale, so that their equality is a straight line.
+            axes.set_yscale(**scale)
         axes.set_title(label(part.title, longest=36), fontsize="medium", loc="left")
         # A model that is far off must not squash the data.
         axes.margins(y=0.12)
@@ -85,9 +90,17 @@ def fits(result: Fits) -> Figure:
         axes.set_ylabel("residual / σ" if index % _columns(len(names)) == 0 else "")
     entries = {text: handle for axes in tops for handle, text in zip(*axes.get_legend_handles_labels(), strict=True)}
     entries = dict(sorted(entries.items(), key=lambda entry: isinstance(entry[1], PolyCollection)))
-    across = min(len(entries), 5 if max(map(len, entries)) < 18 else 3)
-    figure.legend(entries.values(), entries, loc="outside upper center", ncols=across, frameon=False)
+    _legend(figure, entries)
     return figure
+
+
+def _legend(figure: Figure, entries: dict[str, Any]) -> None:
+    """With as many columns as fit."""
+    for across in range(min(len(entries), 5), 0, -1):
+        legend = figure.legend(entries.values(), entries, loc="outside upper center", ncols=across, frameon=False)
+        if across == 1 or legend.get_window_extent().width <= figure.bbox.width:
+            return
+        legend.remove()
 
 
 def residuals(result: Fits, name: str) -> Floats:
@@ -180,6 +193,10 @@ def _scale(x: Floats) -> dict[str, Any]:
     if x.min() == 0 and above.size > 3 and np.median(above) < above.max() / 5 and above.max() > 30 * above.min():
         return {"value": "symlog", "linthresh": 10 ** np.floor(np.log10(2 * above.min())), "linscale": 0.4}
     return {"value": "linear"}
+
+
+def _would_hide(scale: dict[str, Any], values: Floats) -> bool:
+    return bool(scale["value"] == "log" and values.min() <= 0)
 
 
 def _grid(x: Floats, scale: dict[str, Any]) -> Floats:

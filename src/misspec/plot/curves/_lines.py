@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from misspec._checks import Floats
 from misspec.curves import Fit, Fits
 from misspec.data.tables import find_column, match_column
-from misspec.fitting import Independent, Rows, confidence_band, prediction_band, read_labels
+from misspec.fitting import Independent, Model, Rows, confidence_band, prediction_band, read_labels
 
 MOST_CONDITIONS = 9
 _MOST_CODES = 4
@@ -40,9 +40,10 @@ def conditions(result: Fits, names: Sequence[str]) -> list[Condition]:
         columns |= {find_column(table, column): None for column, _ in model.levels.values()}
         for name in set(model.inputs).intersection(model.predictor.names):
             column = find_column(table, name)
-            if name in model.text_inputs or (column != result.x and table[column].nunique() <= _MOST_CODES):
+            if name in model.text_inputs or table[column].nunique() <= _MOST_CODES:
                 columns[column] = None
-    ordered = [column for column in table.columns if column in columns]
+    # A panel for each value of x would hold one column of dots.
+    ordered = [column for column in table.columns if column in columns and column != result.x]
     if ordered and table.groupby(ordered).ngroups <= MOST_CONDITIONS:
         own, scored = (_titles(part, ordered) for part in (table, result.data))
         if set(scored) <= set(own):
@@ -59,17 +60,28 @@ def _titles(table: pd.DataFrame, columns: Sequence[str]) -> Any:
     return (named[0].str.cat(named[1:], sep=", ") if len(named) > 1 else named[0]).to_numpy()
 
 
+def levels_along_x(result: Fits, model: Model) -> list[str]:
+    """The curve's parameters that have a value for each x, so that it is known only where there are rows."""
+    return [
+        symbol
+        for symbol, (column, _) in model.levels.items()
+        if symbol in model.predictor.names and find_column(result.training, column) == result.x
+    ]
+
+
 @np.errstate(all="ignore")
 def trace(result: Fits, fit: Fit, chosen: NDArray[np.bool_], grid: Floats) -> CurveLine | None:
     """None if, on the ``chosen`` rows, the curve depends on more than x."""
     found, x = fit._estimate, result._design.along(result.training)
     model, places = found.model, np.flatnonzero(chosen)
     along = [name for name in model.inputs if result.x is not None and match_column(result.training, name) == result.x]
-    shaping = {*model.predictor.names, *(f"`{symbol}" for symbol in model.levels if symbol in model.predictor.names)}
+    stepped = levels_along_x(result, model)
+    levelled = set(model.levels).intersection(model.predictor.names).difference(stepped)
+    shaping = {*model.predictor.names, *(f"`{symbol}" for symbol in levelled)}
     others = [found.rows.inputs[name][places] for name in shaping.intersection(found.rows.inputs).difference(along)]
     if any((column != column[0]).any() for column in others):
         return None
-    if not model.row_wise(found.rows, found.values):
+    if stepped or not model.row_wise(found.rows, found.values):
         return CurveLine(x, found.rows, places[np.argsort(x[places], kind="stable")])
     # What only the noise reads, such as a column of errors, is taken from the nearest row.
     places = places[np.argsort(x[places], kind="stable")]

@@ -13,6 +13,7 @@ from misspec.data.tables import match_column
 from misspec.fitting import Estimate
 from misspec.fitting.subjects import Subjects
 from misspec.plot._style import GREY, label, line, new_figure
+from misspec.plot.curves._lines import levels_along_x
 
 MOST_SUBJECTS, MOST_MODELS = 30, 3
 
@@ -54,7 +55,7 @@ def subjects(result: Fits, names: Sequence[str]) -> Figure:
     for axes in grid.flat[count:]:
         axes.remove()
     figure.supxlabel("row" if result.x is None else label(result.x), fontsize="medium")
-    figure.supylabel(label(result.y), fontsize="medium")
+    figure.supylabel(label(result.y) + " / trials" * bool((y != first.rows.y).any()), fontsize="medium")
     figure.legend(*grid[0, 0].get_legend_handles_labels(), loc="outside upper center", ncols=4, frameon=False)
     return figure
 
@@ -64,7 +65,8 @@ def _curve(result: Fits, found: Estimate, symbols: dict[str, Any], x: Floats, ow
     predictor, own = found.model.predictor, own[np.argsort(x[own], kind="stable")]
     mine = {name: symbols[name][own] if np.ndim(symbols[name]) else symbols[name] for name in predictor.names}
     along = {name for name in mine if name in found.model.inputs and match_column(result.training, name) == result.x}
-    if any(np.unique(value).size > 1 for name, value in mine.items() if name not in along):
+    varies = any(np.unique(value).size > 1 for name, value in mine.items() if name not in along)
+    if varies or levels_along_x(result, found.model):
         return x[own], np.broadcast_to(predictor(mine), own.shape)
     smooth = np.linspace(x.min(), x.max(), 200)
     fixed = {name: np.repeat(value[:1], smooth.size) if np.ndim(value) else value for name, value in mine.items()}

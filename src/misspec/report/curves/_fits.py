@@ -14,25 +14,30 @@ from misspec.report.curves._noise import noise_sections
 from misspec.selection import listed
 
 _MOST_DRAWN = 6
+_TOP_BY_BANDS = (
+    "the data against the best model's prediction, since that depends on several columns. On the line they are equal.",
+    "the data and each fit to all of them. The band shows where the best model's curve may lie.",
+    "the data and each fit to all of them. The dark band shows where the best model's curve may lie, and the light one "
+    "where it expects 95% of new rows.",
+)
 
 
 def fits_page(result: Fits, shown: Sequence[str] | None = None) -> Page:
     """``shown`` are the models whose parameters stand in the open, best first; by default all."""
     shown = list(result.models) if shown is None else shown
     others = [name for name in result.models if name not in shown]
+    losses = {name: held.loss(held.rows.y).mean() for name, held in result.held_out.items()}
+    figure = fits(result._only(sorted(losses, key=losses.__getitem__)[:_MOST_DRAWN]))
     caption = (
-        "Top: the data and each fit to all of them. The dark band shows where the best model's curve may lie, and the "
-        "light one where it expects 95% of new rows. Below: each row's residual from a fit that did not see it, in "
-        "widths of the model's noise. A good model leaves no pattern, and about 95% of points in the grey band."
+        f"Top: {_TOP_BY_BANDS[len(figure.axes[0].collections)]} Below: each row's residual from a fit that did not see "
+        "it, in widths of the model's noise. A good model leaves no pattern, and about 95% of points in the grey band."
     )
     if len(result.data) > MOST_DOTS:
         caption += f" Each panel shows {MOST_DOTS:,} rows drawn at random, and the 100 highest and lowest."
     if len(result.models) > _MOST_DRAWN:
         caption += f" Only the {_MOST_DRAWN} models with the lowest mean loss are drawn."
-    losses = {name: held.loss(held.rows.y).mean() for name, held in result.held_out.items()}
-    drawn = result._only(sorted(losses, key=losses.__getitem__)[:_MOST_DRAWN])
     sections = [
-        Section("Fits", [Picture(fits(drawn), caption), *result._design.readings], Stage.DATA),
+        Section("Fits", [Picture(figure, caption), *result._design.readings], Stage.DATA),
         *(replace(section, stage=Stage.DATA) for section in noise_sections(result)),
         Section("Parameters", _parameters(result, shown), Stage.PARAMETERS),
     ]
