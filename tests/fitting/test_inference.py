@@ -189,3 +189,16 @@ def test_censoring_is_printed_as_it_was_set():
     lives = Curve("m", y="y", start={"m": 1}, noise="exponential", censored="alive == 1")
     fits = fit({"lives": lives}, {"y": X + 1, "alive": (X > 8) * 1}, restarts=0, rng=0)
     assert "censored where alive == 1" in str(fits)
+
+
+def test_where_a_step_may_lie_the_band_of_new_rows_spans_its_two_sides_and_no_more():
+    x = np.arange(30.0)
+    step = Curve("where(x < when, before, after)", y="y", start={"when": 12.3, "before": 0, "after": 9})
+    y = 10 * (x > 14) + NOISE
+    found = step.fit({"x": x, "y": y}, rng=0)
+    grid = np.array([5, 14, 14.1, found.parameters["when"], 14.9, 15, 25])
+    means = y.reshape(2, 15).mean(axis=1)
+    half = stats.t(28).ppf(0.975) * np.std(y - np.repeat(means, 15), ddof=2) * math.sqrt(1 + 1 / 15)
+    expected = [means[1 * (grid >= 15)] - half, means[1 * (grid > 14)] + half]
+    np.testing.assert_allclose(found.band({"x": grid}, prediction=True), expected, rtol=1e-6)
+    assert (np.ptp(found.band({"x": grid}), axis=0) < half).all()

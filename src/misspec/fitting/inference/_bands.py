@@ -1,5 +1,8 @@
 """Where the curve may lie, and where a new outcome may."""
 
+from collections.abc import Iterator
+from dataclasses import replace
+
 import numpy as np
 from scipy import special
 
@@ -8,8 +11,9 @@ from misspec.fitting._differences import Differences
 from misspec.fitting._rows import Rows
 from misspec.fitting.inference._quantities import Inference
 from misspec.fitting.inference._sandwich import StandardErrors
-from misspec.fitting.models import Independent
-from misspec.fitting.scoring import forecast_of
+from misspec.fitting.models import Estimate, Independent
+from misspec.fitting.optimiser import Likelihood
+from misspec.fitting.scoring import Predictive, forecast_of
 
 _DRAWS = 2_000
 
@@ -32,9 +36,9 @@ def prediction_band(inference: Inference, rows: Rows, level: float) -> tuple[Flo
     found, levels = inference.estimate, ((1 - level) / 2, (1 + level) / 2)
     model = found.model
     if type(model.dependence) is Independent and np.isfinite(np.diag(found.covariance)).any():
-        fitted = model.likelihood(found.rows)
-        scores = forecast_of(fitted, model.likelihood(rows), found.values[: len(fitted.names)])
-        low, high = scores.quantile(levels[0]), scores.quantile(levels[1])
+        forecasts = list(_forecasts(found, rows))
+        low = np.min([scores.quantile(levels[0]) for scores in forecasts], axis=0)
+        high = np.max([scores.quantile(levels[1]) for scores in forecasts], axis=0)
         if model.law.symmetric and (inference.misfit or 1) > 1:
             # A new outcome is no surer than the curve, so the sandwich's extra doubt counts here too.
             errors = _curve(inference, rows)[1]
@@ -50,6 +54,23 @@ def prediction_band(inference: Inference, rows: Rows, level: float) -> tuple[Flo
         drawn = drawn + np.nan_to_num(doubt) * rng.standard_normal((_DRAWS, 1))
     low, high = np.quantile(drawn, levels, axis=0, method="inverted_cdf")
     return low, high
+
+
+def _forecasts(found: Estimate, rows: Rows) -> Iterator[Predictive]:
+    """One for the fit, and one for each end of the stretch on which a step may lie.
+
+    A new row on such a stretch is on one side of the step or the other, and no vaguer than that.
+    """
+    fitted, new = (found.model.likelihood(part) for part in (found.rows, rows))
+    values, places = found.values[: len(fitted.names)], np.arange(len(fitted.names))
+    steps = np.isin(places, list(found.spans))
+    ends = [np.where(places == index, end, values) for index, span in found.spans.items() for end in span]
+
+    def held(likelihood: Likelihood, point: Floats) -> Likelihood:
+        return replace(likelihood, arguments=lambda points: likelihood.arguments(np.where(steps, point, points)))
+
+    for point in (values, *ends):
+        yield forecast_of(held(fitted, values), held(new, point), values)
 
 
 def _reach(inference: Inference, errors: StandardErrors, level: float) -> Floats:
