@@ -35,8 +35,11 @@ class Profile:
     upper: Floats
     costly: bool = False
 
-    def intervals(self, limits: Floats, *, maybe_straight: bool) -> Floats:
-        """The low and high end (q, 2) of the quantities, each within its own limit of the deviance."""
+    def intervals(self, limits: Floats, *, maybe_straight: bool, confined: bool = False) -> Floats:
+        """The low and high end (q, 2) of the quantities, each within its own limit of the deviance.
+
+        ``confined`` says that the axes lack a direction in which the fit can move, so that no end counts as reached.
+        """
         which, sign, limit = (
             np.repeat(np.arange(limits.size), 2),
             np.tile([-1.0, 1.0], limits.size),
@@ -58,7 +61,7 @@ class Profile:
             # An end that cannot be reached, as along a valley that bends sharply, is at least Wald's.
             wald = (error * np.sqrt(limit))[hard]
             unreached = np.where(found > _RUNNING_AWAY * wald, np.inf, np.maximum(found, wald))
-            reach[hard] = np.where(settled, found, unreached)
+            reach[hard] = np.where(settled & (not confined), found, unreached)
         return np.asarray(centre + sign * reach).reshape(-1, 2)
 
     def _climb(

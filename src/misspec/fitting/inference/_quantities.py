@@ -129,7 +129,8 @@ class Inference:
                 return np.asarray(self._quantities(whole)[:, chosen] / units)
 
             profile = Profile(loss, quantities, found.values[:size], axes, lower[:size], upper[:size], model.costly)
-            return np.asarray(profile.intervals(limits[chosen], maybe_straight=straight) * units[:, None])
+            reached = profile.intervals(limits[chosen], maybe_straight=straight, confined=bool(found.undetermined))
+            return np.asarray(reached * units[:, None])
 
         scaled = self._slopes[k:, wanted].any(axis=0)
         axes, lower, upper = self.sandwich.axes, model.lower, model.upper

@@ -44,6 +44,13 @@ class Estimate:
     def inside(self) -> bool:
         return bool(((self.model.lower <= self.values) & (self.values <= self.model.upper)).all())
 
+    @property
+    def undetermined(self) -> list[str]:
+        """The parameters that have no error, although they neither lie on a bound nor place a step."""
+        free = (self.values != self.model.lower) & (self.values != self.model.upper)
+        unknown = np.flatnonzero(np.isnan(np.diag(self.covariance)) & free)
+        return [self.model.names[index] for index in unknown if index not in self.spans]
+
     def moved_to(self, values: Floats) -> Self:
         return type(self)(self.model, self.rows, values, np.full_like(self.covariance, np.nan), converged=False)
 
@@ -125,7 +132,8 @@ def estimate(
     values = problem.complete(optimum.values[None])[0]
     found = Estimate(model, rows, values, _covariance(model, problem, optimum, values), optimum.converged, (), groups)
     others = tuple((problem.complete(other[None])[0], -total) for other, total in optimum.others)
-    return replace(found, warnings=tuple(_doubts(found, optimum)), others=others, spans=dict(optimum.spans))
+    found = replace(found, others=others, spans=dict(optimum.spans))
+    return replace(found, warnings=tuple(_doubts(found, optimum)))
 
 
 def _warm(model: Model, given: Mapping[str, float]) -> Floats:
@@ -176,9 +184,11 @@ def _doubts(found: Estimate, optimum: BestFit) -> Iterator[str]:
             f"{model.names[index]} moves the curve in steps, so it has no standard error. "
             f"Every value from {low:.{digits}g} to {high:.{digits}g} gives this fit."
         )
-    unknown = np.flatnonzero(np.isnan(np.diag(found.covariance)) & ~on_bound)
-    if not optimum.reason and (loose := [model.names[index] for index in unknown if index not in optimum.spans]):
-        yield f"The data do not determine {', '.join(loose)}: other values fit as well. Fix or drop a parameter."
+    if not optimum.reason and (loose := found.undetermined):
+        yield (
+            f"The data do not determine {', '.join(loose)}: other values fit as well. Fix or drop a parameter. "
+            "Until then, the other errors and intervals may be too narrow."
+        )
     for other, total in optimum.others:
         # Two units of AIC, within which models are commonly called level.
         if total < optimum.total + 1:

@@ -73,11 +73,13 @@ def judge(
 ) -> Comparison:
     """`misspec.compare` on held-out losses. ``replications`` may name a column; ``refit`` fits a part of the table."""
     models: Mapping[str, Any] = rivals.held_out
-    fitted = Fitted(rivals.failures)
+    estimates = {name: held.estimate for name, held in rivals.held_out.items()}
+    loose = {name: found.undetermined for name, found in estimates.items()}
+    fitted = Fitted(rivals.failures, undetermined=loose)
     if design.folds is not None:
-        estimates = {name: held.estimate for name, held in rivals.held_out.items()}
         aic = {name: 2 * (found.values.size - found.log_likelihood) for name, found in estimates.items()}
-        fitted = Fitted(rivals.failures, 1, partial(likelihood_ratio, estimates, design.options["restarts"]), aic=aic)
+        ratio = partial(likelihood_ratio, estimates, design.options["restarts"])
+        fitted = replace(fitted, n_experiments=1, ratio=ratio, aic=aic)
     if isinstance(replications, str):
         replications = label_column(design.scored, replications)
     if replications is not None and design.folds is not None:

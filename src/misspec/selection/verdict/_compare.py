@@ -161,6 +161,7 @@ def compare(
         _evidence=evidence,
         _bins_per_window=bins_per_window(scored.data),
         _n_experiments=fitted.n_experiments,
+        _undetermined=fitted.undetermined,
         _notes=(*fitted.notes, *how, *unsure),
     )
 

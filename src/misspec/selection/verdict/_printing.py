@@ -38,12 +38,29 @@ class VerdictWords:
 
     @property
     def advice(self) -> list[str]:
+        return [*self._despite_undetermined, *self._for_simplest]
+
+    @property
+    def _despite_undetermined(self) -> list[str]:
+        """A model may predict best with values that mean nothing, as a sum of exponentials that imitates a line."""
+        result = self.result
+        if not (loose := result._undetermined.get(result.best)):
+            return []
+        text = f"The data do not determine {listed(loose)} in {result.best}, so use its curve but not its values."
+        for name, row in result.table.iterrows():
+            if row["kept"] and row["standing"] != "not judged" and not result._undetermined.get(name):
+                lag = rounded(result.n_observations * row["difference"])
+                return [f"{text} The best model that they do determine is {name}, which trails by {lag} nats."]
+        return [text]
+
+    @property
+    def _for_simplest(self) -> list[str]:
         result = self.result
         if len(result.contenders) < 2:
             return []
         counts = result.table.loc[result.contenders, "n_parameters"]
         fewest = list(counts.index[counts == counts.min()])
-        if result.simplest is None or len(fewest) == len(counts):
+        if result.simplest is None or len(fewest) == len(counts) or all(map(result._undetermined.get, fewest)):
             return []
         verb = "has" if len(fewest) == 1 else "have"
         text = (

@@ -1,6 +1,6 @@
 """The result of `compare`."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -80,6 +80,7 @@ class Comparison:
     _notes: tuple[str, ...] = field(kw_only=True)
     _n_experiments: int = field(kw_only=True)
     _bins_per_window: int = field(default=1, kw_only=True)
+    _undetermined: Mapping[str, Sequence[str]] = field(default_factory=dict, kw_only=True)
 
     def sensitivity(self, c: Iterable[float] | None = None) -> Sensitivity:
         """Redo the rejections at other values of c: by default, the powers of 2 from 1/256 to 256."""

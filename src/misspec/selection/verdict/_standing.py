@@ -40,6 +40,8 @@ class Fitted:
         Sentences to print under the verdict.
     aic
         Of each model's fit to all rows.
+    undetermined
+        Each model's parameters that the data do not determine.
     """
 
     failures: Mapping[str, str] = field(default_factory=dict)
@@ -47,6 +49,7 @@ class Fitted:
     ratio: Callable[[str, Sequence[str], float, int], Ratio | None] | None = None
     notes: tuple[str, ...] = ()
     aic: Mapping[str, float] = field(default_factory=dict)
+    undetermined: Mapping[str, Sequence[str]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
