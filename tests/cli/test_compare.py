@@ -148,7 +148,8 @@ def test_posterior_files_take_their_unit_and_may_be_held_out(cli, tmp_path):
         ([MODELS, "--held-out"], "--held-out cannot be used with formulas"),
         ([MODELS, "--jobs", "2"], "Add --c auto"),
         ([MODELS, "--c", "high"], "--c: 'high' is not a number"),
-        ([MODELS, "--start", "K"], "as in --start T=3"),
+        ([MODELS, "--start", "8"], "as in --start T=3"),
+        ([MODELS, "--start", "K=8,5"], "'8,5' is not a number"),
         ([MODELS, "--bounds", "K=0,5"], "as in --bounds T=0:10"),
         ([MODELS, "--model", "line=r"], "two models are named 'line'"),
         ([MODELS, "--model", "bomb=9**9**9"], "Model 'bomb': At the starting values, on line 2 of"),
@@ -158,3 +159,11 @@ def test_bad_input_exits_with_one_message(cli, arguments, message):
     result = cli("compare", *arguments)
     assert (result.code, result.out, result.err.count("\n")) == (2, "", 1)
     assert message in result.err
+
+
+@pytest.mark.parametrize("start", ["K,r,half", "K=8, r, logistic.half", "K,r=1,half"])
+def test_a_name_alone_in_start_is_a_parameter_with_no_starting_value(cli, start):
+    def fitted(*options):
+        return cli("compare", GROWTH, "--y", "cell density", *options, "--json").json["fits"]["logistic"]["parameters"]
+
+    assert fitted(*LOGISTIC[:2], "--start", start) == pytest.approx(fitted(*LOGISTIC), rel=1e-5)

@@ -33,6 +33,7 @@ _BY_PARAMETER = {
     "prior": ("prior", "T=uniform(1,5)"),
     "per": ("per", "Vm=state"),
 }
+_BARE_NAME = r"\s*[^\W\d][\w.-]*\s*"
 _BY_MODEL = ("noise", "sigma", "df")
 
 
@@ -102,10 +103,12 @@ def _set(fields: dict[str, Any], models: dict[str, Any], text: str) -> None:
 
 
 def _assignments(option: str, texts: Sequence[str]) -> Iterator[tuple[str, Any]]:
+    # A comma starts a new assignment only where a name and = follow it. In --start, a name may also stand alone.
+    comma = r",(?=[^,()]*=)" + rf"|,(?={_BARE_NAME}(?:,|$))" * (option == "start")
     for text in texts:
-        # A comma starts a new assignment only where a name and = follow it.
-        for assignment in re.split(r",(?=[^,()]*=)", text):
-            key, equals, value = (part.strip() for part in assignment.partition("="))
+        for assignment in re.split(comma, text):
+            alone = option == "start" and re.fullmatch(_BARE_NAME, assignment)
+            key, equals, value = (part.strip() for part in (assignment + "=auto" * bool(alone)).partition("="))
             if not (key and equals and value) or (option == "bounds" and value.count(":") != 1):
                 raise InputError(
                     f"--{option}: cannot read {assignment!r}. Write it as in --{option} {_BY_PARAMETER[option][1]}"

@@ -46,7 +46,7 @@ def command(
     y: Annotated[
         Texts, typer.Option("--y", metavar="COLUMN", help="The measured column; for replicates A,B or 'A*'.")
     ] = None,
-    start: Annotated[Texts, _option("[MODEL.]P=VALUE", "Starting values, as in T=3,mu=0.")] = None,
+    start: Annotated[Texts, _option("[MODEL.]P=VALUE", "Parameters and any starting values, as in T=3,mu.")] = None,
     bounds: Annotated[Texts, _option("[MODEL.]P=LOW:HIGH", "Bounds; either side may be empty.")] = None,
     constant: Annotated[Texts, _option("[MODEL.]P=VALUE", "Values that are not fitted.")] = None,
     prior: Annotated[Texts, _option("[MODEL.]P=PRIOR", "For --criteria, as in 'T=uniform(1,5)'.")] = None,
