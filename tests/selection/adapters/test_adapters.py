@@ -3,7 +3,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
-from sklearn import datasets, decomposition, dummy, linear_model, metrics, mixture, svm, tree
+from sklearn import datasets, decomposition, dummy, linear_model, metrics, mixture, model_selection, svm, tree
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -78,7 +78,8 @@ def test_bad_data_for_a_classifier(iris, logistic, change, message):
 @pytest.mark.parametrize(
     ("make", "message"),
     [
-        (lambda X, y: decomposition.PCA(), "not been fitted"),
+        (lambda X, y: decomposition.PCA(), "X alone"),
+        (lambda X, y: make_pipeline(StandardScaler(), decomposition.PCA()), "not been fitted"),
         (lambda X, y: linear_model.LogisticRegression(), "needs data to score"),
         (lambda X, y: linear_model.LogisticRegression, "is the class"),
         (lambda X, y: svm.LinearSVC().fit(X, y), "no predict_proba.*CalibratedClassifierCV"),
@@ -128,6 +129,26 @@ def test_densities_match_scikit_learn_and_simulate_from_themselves(iris, model):
     else:
         theirs = rng.multivariate_normal(model.mean_, model.get_covariance(), 4000)
     assert stats.ks_2samp(candidate.loss(own), candidate.loss(theirs)).pvalue > 1e-3
+
+
+def test_unfitted_densities_are_cross_validated(iris):
+    X = iris[0].iloc[::5]
+    models = {"pca": decomposition.PCA(2), "round": mixture.GaussianMixture(1, covariance_type="spherical")}
+    result = misspec.compare(models, X, folds=len(X), rng=0)
+    for name, model in models.items():
+        theirs = model_selection.cross_val_score(model, X, cv=model_selection.LeaveOneOut())
+        assert result.table.loc[name, "risk"] == pytest.approx(-theirs.mean(), rel=1e-9)
+
+
+def test_unfitted_mixtures_find_the_clusters_repeatably_and_every_column_is_checked():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(300, 2)) + np.outer(rng.integers(2, size=300), [0, 8])
+    models = {str(k): mixture.GaussianMixture(k) for k in (1, 2, 6)}
+    first, again = (misspec.compare(models, X, rng=0) for _ in range(2))
+    assert (first.best, first.contenders.count("1")) == ("2", 0)
+    assert first.table.equals(again.table)
+    assert "x1" in misspec.check(models["1"], X, rng=0).findings[0].text
+    assert not misspec.check(models["2"], X, rng=0).findings
 
 
 def test_whitening_leaves_the_density_alone(iris):

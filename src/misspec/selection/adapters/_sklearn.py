@@ -13,6 +13,7 @@ from misspec.selection.adapters._traces import fitted_to, same_figures
 
 # As in scikit-learn's log_loss. One such observation costs 36 nats.
 PROBABILITY_FLOOR = float(np.finfo(np.float64).eps)
+DENSITIES = frozenset({"PCA", "FactorAnalysis", "GaussianMixture", "BayesianGaussianMixture"})
 
 
 def from_estimator(name: str, model: Any) -> "Classifier | Gaussians":
@@ -22,7 +23,7 @@ def from_estimator(name: str, model: Any) -> "Classifier | Gaussians":
     last = inner.steps[-1][1] if "Pipeline" in ancestors else inner
     if not hasattr(model, "classes_") and not any(key.endswith("_") and key[0] != "_" for key in vars(last)):
         raise NamedError(f"Model {name!r} is a {kind} that has not been fitted. Call its fit method first.")
-    if ancestors & {"PCA", "FactorAnalysis", "GaussianMixture", "BayesianGaussianMixture"}:
+    if ancestors & DENSITIES:
         return Gaussians(name, inner)
     if hasattr(model, "classes_"):
         if not hasattr(model, "predict_proba"):
@@ -156,6 +157,9 @@ class Gaussians:
         for j, (mean, factor) in enumerate(zip(self.means, self.factors, strict=True)):
             draws[components == j] = mean + draws[components == j] @ factor.T
         return draws
+
+    def simulated_losses(self, data: Any, repeats: int, rng: np.random.Generator) -> Floats:
+        return self.loss(self.simulate(np.tile(self._rows(data), (repeats, 1)), rng=rng))
 
     def has_seen(self, data: Any) -> bool | None:
         rows = self._rows(data)

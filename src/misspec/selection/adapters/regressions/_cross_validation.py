@@ -2,7 +2,7 @@
 
 import copy
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -14,10 +14,10 @@ from misspec._checks import Floats
 from misspec._errors import InputError, MisspecWarning
 from misspec.selection._candidate import UnscorableError
 from misspec.selection._outcomes import Outcomes
-from misspec.selection.adapters._sklearn import Classifier
+from misspec.selection.adapters._sklearn import Classifier, Gaussians
 from misspec.selection.adapters.regressions._own_form import PAIR, TABLE, InOwnForm
 from misspec.selection.adapters.regressions._rowwise import RowWise
-from misspec.selection.adapters.regressions._sample import Sample
+from misspec.selection.adapters.regressions._sample import Sample, rows_of
 from misspec.selection.adapters.regressions._sklearn import Regressor, estimator_type, width
 from misspec.selection.adapters.regressions._state_space import fitted_without, own_series
 from misspec.selection.adapters.regressions._statsmodels import Specification, StatsmodelsFit
@@ -100,10 +100,14 @@ class CrossValidated:
         self._demand_own(data)
         return np.concatenate([part.model.simulated_losses(part.data, repeats, rng) for part in self.parts])
 
-    def outcomes_of(self, data: Any) -> Outcomes:
+    def outcomes_of(self, data: Any) -> Outcomes | list[Outcomes]:
         self._demand_own(data)
         found = [part.model.outcomes_of(part.data) for part in self.parts]
-        found = [each[0] if isinstance(each, list) else each for each in found]
+        by_output = zip(*(each if isinstance(each, list) else [each] for each in found), strict=True)
+        outputs = [self._joined(folds) for folds in by_output]
+        return outputs[0] if len(outputs) == 1 else outputs
+
+    def _joined(self, found: Sequence[Outcomes]) -> Outcomes:
         order = np.argsort(np.concatenate([part.rows for part in self.parts]))
         joined: dict[str, Any] = {
             key: np.concatenate([getattr(each, key) for each in found])[order]
@@ -113,7 +117,7 @@ class CrossValidated:
         if found[0].columns is not None:
             columns = pd.concat([each.columns for each in found]).iloc[order]
             joined["columns"] = columns if columns.index.is_unique else columns.reset_index(drop=True)
-        return replace(found[0], **joined, slopes={}, information=None, width_rows=np.inf, advise=None)  # type: ignore[no-any-return]
+        return replace(found[0], **joined, slopes={}, information=None, width_rows=np.inf, advise=None)
 
 
 def estimator_learner(name: str, model: Any, sample: Sample) -> Learner:
@@ -130,6 +134,20 @@ def estimator_learner(name: str, model: Any, sample: Sample) -> Learner:
         return InOwnForm(Classifier(name, fitted), PAIR, None) if hasattr(fitted, "classes_") else Regressor(
             fitted, None
         ), data
+
+    return learn
+
+
+def density_learner(name: str, model: Any, points: Any, rng: np.random.Generator) -> Learner:
+    from sklearn.base import clone
+
+    model = clone(model)
+    if model.random_state is None:
+        # A mixture starts at random, and the verdict must follow from rng.
+        model.set_params(random_state=int(rng.integers(2**31)))
+
+    def learn(training: Rows, scored: Rows) -> tuple[Any, Any]:
+        return Gaussians(name, clone(model).fit(rows_of(points, training))), rows_of(points, scored)
 
     return learn
 

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from misspec._checks import integer
+from misspec._checks import finite_array, integer
 from misspec._errors import InputError
 from misspec._progress import progress
 from misspec.data.tables import match_column
 from misspec.selection._inputs import child_seed, naming, noting_failure, numbered
 from misspec.selection.adapters._scipy import Distribution
-from misspec.selection.adapters._sklearn import from_estimator
+from misspec.selection.adapters._sklearn import DENSITIES, from_estimator
 from misspec.selection.adapters.regressions import _cross_validation as cv
 from misspec.selection.adapters.regressions._own_form import OUTCOMES, PAIR, TABLE, InOwnForm
 from misspec.selection.adapters.regressions._sample import Sample, ancestors, is_pair, is_table
@@ -27,7 +27,7 @@ _MAX_FOLDS = 1000
 
 @dataclass(frozen=True)
 class _ModelKind:
-    """``library`` is "statsmodels", "series", "lifelines", "estimator", "network", "curve" or "distribution"."""
+    """``library`` is statsmodels, series, lifelines, estimator, density, network, curve or distribution."""
 
     library: str
     fitted: bool
@@ -49,6 +49,8 @@ def _kind(model: Any) -> _ModelKind | None:
         return _ModelKind("network", True)
     if hasattr(model, "get_params") and estimator_type(model) in ("regressor", "classifier"):
         return _ModelKind("estimator", is_fitted(model))
+    if hasattr(model, "get_params") and names & DENSITIES and not is_fitted(model):
+        return _ModelKind("density", False)
     scores, draws = (any(hasattr(model, each) for each in pair) for pair in (("logpdf", "logpmf"), ("rvs", "sample")))
     return _ModelKind("distribution", True) if scores and draws and not hasattr(model, "loss") else None
 
@@ -199,7 +201,16 @@ class _Meeting:
     def outcomes(self, model: Any, kind: _ModelKind, own: Any) -> Any:
         if kind.library == "lifelines":
             return Durations.of(self.data, self.outcome, self.event).times
+        if kind.library == "density":
+            return self.points()
         return Sample.of(self.data, self.outcome).y if own is None else own[self.skipped :]
+
+    def points(self) -> Any:
+        """The data as a density takes them."""
+        if self.data is None or isinstance(self.data, tuple) or self.outcome is not None:
+            raise InputError("it is a density, so data must be X alone, one row an observation, with no y.")
+        values = finite_array(self.data, "data", ndim=2, item="(row, column)")
+        return self.data if isinstance(self.data, pd.DataFrame) else values
 
     def units(self, groups: Any, count: int) -> Any:
         rows = self.data[0] if is_pair(self.data) else self.data
@@ -216,6 +227,8 @@ class _Meeting:
             return cv.series_learner(model, self.skipped)
         if kind.library == "lifelines":
             return cv.survival_learner(model, Durations.of(self.data, self.outcome, self.event))
+        if kind.library == "density":
+            return cv.density_learner(name, model, self.points(), rng)
         sample = Sample.of(self.data, self.outcome)
         if kind.library == "curve":
             return cv.curve_learner(model, sample.table(model.y), rng, grouped=grouped)
