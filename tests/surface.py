@@ -22,8 +22,14 @@ BUILT_BY_USERS = {
     *("StochasticClassifier", "StochasticRegressor", "MesoscopicModel", "MicroscopicNetwork", "Network", "Recording"),
     *("Circuit", "CircuitModel", "InputNoise", "LPExperiment", "Neuron", "Synapse"),
 }
-# A law's other methods serve the engine, and may change.
-PROMISED_ALONE = {"Law": {"name", "arguments", "discrete", "positive", "loss", "cdf", "quantile"}}
+# The other members of these classes serve the engine, and may change.
+PROMISED_ALONE = {
+    "Law": {"name", "arguments", "discrete", "positive", "loss", "cdf", "quantile"},
+    "Outcomes": {
+        *("from_distribution", "from_mixture", "from_chances", "y", "low", "high", "centre", "width", "name"),
+        *("columns", "inputs", "labels", "series", "discrete", "censored", "zero", "chances", "classes"),
+    },
+}
 
 
 def public_names():

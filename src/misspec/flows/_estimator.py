@@ -70,6 +70,8 @@ class OrderedFlow(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
     latent_dimension_, local_dimension_
         How many latent coordinates rebuild the samples, and the dimension of the samples' neighbourhoods; each may be
         None. A ring has 2 and 1, since a flow cannot cut it open. Choose ``n_components`` by the first.
+    n_components_, n_ordered_
+        The values of ``n_components`` and ``n_ordered`` that were used.
     weights_, means_, widths_
         The latent mixture: weights (K,), falling, and means and standard deviations (K, D).
     starts_

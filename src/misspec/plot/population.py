@@ -37,7 +37,7 @@ def activity(
     n_trials, rng = integer(n_trials, "n_trials", minimum=2), np.random.default_rng(rng)
     named = models if isinstance(models, Mapping) else {} if models is None else {"model": models}
     observed, count = data.activity(width), len(data.sizes)
-    times = data.window_means((np.arange(len(data.counts)) + 0.5) * data.dt, width)
+    times = data._window_means((np.arange(len(data.counts)) + 0.5) * data.dt, width)
     neuron_seconds = np.array([size * data.dt or np.nan for size in data.sizes.values()])
 
     figure, grid = new_figure(count + 1, size=(8, 1.8 + 1.9 * count), sharex=True, height_ratios=[2] * count + [1])
@@ -57,13 +57,13 @@ def activity(
             for column, axes in enumerate(panels):
                 axes.fill_between(times, low[:, column], high[:, column], color=line(index)["color"], alpha=0.2, lw=0)
         elif isinstance(model, MesoscopicModel):
-            mean = data.window_means(model.expected_counts(data), width) / neuron_seconds
+            mean = data._window_means(model.expected_counts(data), width) / neuron_seconds
         else:
             raise InputError(f"Model {name!r} is microscopic, and has no conditional prediction. Use 'free'.")
         for column, axes in enumerate(panels):
             axes.plot(times, mean[:, column], linewidth=1.4, label=label(name), **line(index))
 
-    for column, (name, current) in enumerate(zip(data.sizes, data.window_means(data.current, width).T, strict=True)):
+    for column, (name, current) in enumerate(zip(data.sizes, data._window_means(data.current, width).T, strict=True)):
         dashes = ("-", "--", ":", "-.")[column % 4]
         bottom.plot(times, current, color="black", linestyle=dashes, linewidth=1, label=f"to {label(name, longest=12)}")
     bottom.set(xlabel="Time (s)", ylabel="Input (mA)")

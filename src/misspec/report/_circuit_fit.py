@@ -6,7 +6,7 @@ from misspec.report._page import Block, Page, Picture, Section, Stage
 
 
 def circuit_fit_page(fit: CircuitFit) -> Page:
-    headline, _, cost = fit.conclusion.partition(". ")
+    headline, _, cost = fit._conclusion.partition(". ")
     rhythm: list[Block] = [
         Picture(rhythms(fit), "Each circuit's voltages, from the start of a burst of the pacemaker."),
         "Times are in ms, and phases in cycles. The misfit is the largest relative error of a feature, as the root "

@@ -30,9 +30,12 @@ class Candidate(Protocol):
     """A fitted model that scores observations and simulates data of its own.
 
     The verdict also reads these, where a model has them: ``n_parameters``; ``has_seen(data)``, whether it was fitted to
-    those rows; ``unconverged``, true where its fit failed, as one value or one for each observation; and
-    ``warnings_on(data)``, sentences that the verdict repeats after the model's name.
+    those rows; and ``unconverged``, true where its fit failed, as one value or one for each observation.
     """
+
+    # misspec's own models have further hooks, which are not promised: _own_losses(count, rng) and
+    # _simulated_losses(data, n_sets, rng) are short cuts past simulate and loss, _maximises(data) permits AIC and BIC,
+    # _warnings_on(data) gives sentences for the verdict, and _allows_missing lets a check accept NaN.
 
     def loss(self, data: Any) -> ArrayLike:
         """One value per observation; lower is better; in nats for a log loss."""

@@ -20,7 +20,8 @@ class Outcomes:
     """A model's predictions beside what happened. A candidate returns it from ``outcomes_of(data)`` to be checked.
 
     Make one with `from_distribution`, `from_mixture` or `from_chances`, to which the keyword attributes go. Arrays have
-    one value for each row. A model of several outputs returns a list, with one for each.
+    one value for each row. A model of several outputs returns a list, with one for each. Attributes that are not listed
+    here serve misspec's own models, and may change.
 
     Attributes
     ----------
@@ -47,15 +48,6 @@ class Outcomes:
         The predicted chance of exactly 0, where there is one.
     chances, classes
         For labels, the chance of each class, (rows, classes), and their names. ``y`` holds positions among them.
-    slopes
-        By parameter, its effect on each prediction in widths, if the parameters were estimated. The checks allow for
-        the estimation, and turn each residual into the one of a fit without that row.
-    information
-        Fisher's information about the parameters of ``slopes``, if they were estimated from other rows.
-    width_rows
-        The degrees of freedom from which the width was estimated: infinite if it is known, 0 if it fits these rows.
-    advise
-        Given a `Finding`, a remedy in the model's own terms, or None for the general one.
     """
 
     y: Floats
@@ -74,9 +66,14 @@ class Outcomes:
     zero: Floats | None = None
     chances: Floats | None = None
     classes: NDArray[Any] | None = None
+    # By estimated parameter, its effect on each prediction in widths. With them, each residual becomes the one of a fit
+    # without that row.
     slopes: Mapping[str, Floats] = field(default_factory=dict)
+    # Fisher's information about those parameters, if they were estimated from other rows.
     information: Floats | None = None
+    # The degrees of freedom from which the width was estimated: infinite if it is known, 0 if it fits these rows.
     width_rows: float = np.inf
+    # Given a Finding, a remedy in the model's own terms, or None for the general one.
     advise: Callable[[Any], str | None] | None = None
 
     def __post_init__(self) -> None:

@@ -121,7 +121,7 @@ def test_simulations_see_the_same_share(truth):
         np.testing.assert_allclose(trial.activity(2.5)[0], rates, rtol=0.12)
     for given in (data, truth.simulate(data, seen=truth.network.sizes, rng=0)):
         slow = truth.loss(truth.simulate([given, given], rng=2))
-        np.testing.assert_allclose(truth.simulated_losses(given, 2, np.random.default_rng(2)), slow)
+        np.testing.assert_allclose(truth._simulated_losses(given, 2, np.random.default_rng(2)), slow)
 
 
 def test_trials_may_see_different_neurons(truth):

@@ -69,7 +69,7 @@ def test_the_density_is_within_a_tenth_of_a_nat_and_its_own_losses_are_out_of_sa
     model, data = Simulator(partial(draw, n=500), n_rows=3000), draw(np.random.default_rng(1), 2000)
     losses = model.loss(data)
     assert -0.01 < np.mean(losses + log_density(data)) < 0.1
-    assert stats.ks_2samp(losses, model.simulated_losses(data, 1, None)).pvalue > 0.001
+    assert stats.ks_2samp(losses, model._simulated_losses(data, 1, None)).pvalue > 0.001
 
 
 def test_own_losses_are_no_lower_than_new_rows_however_few_the_simulations():
@@ -77,7 +77,7 @@ def test_own_losses_are_no_lower_than_new_rows_however_few_the_simulations():
     gaps = []
     for _ in range(30):
         model, data = Simulator(rng.normal(size=(60, 6))), rng.normal(size=(200, 6))
-        gaps.append(model.loss(data).mean() - model.simulated_losses(data, 1, None).mean())
+        gaps.append(model.loss(data).mean() - model._simulated_losses(data, 1, None).mean())
     assert abs(np.mean(gaps)) < 3 * stats.sem(gaps) < 0.5
 
 
@@ -120,7 +120,7 @@ def test_the_verdict_on_a_true_a_wrong_a_far_and_an_empty_simulator():
 
 def test_too_few_simulations_are_in_the_result_with_a_number_that_suffices():
     def warnings(n_rows):
-        return list(Simulator(normal(n=10), n_rows=n_rows).warnings_on(DATA))
+        return list(Simulator(normal(n=10), n_rows=n_rows)._warnings_on(DATA))
 
     with pytest.warns(MisspecWarning):
         result = misspec.compare({"few": Simulator(normal(n=1), n_rows=2), "many": Simulator(normal())}, DATA, rng=0)
@@ -184,7 +184,7 @@ def test_rounded_data_do_not_favour_the_simulator_that_rounds():
 
 def test_simulations_that_never_vary_or_are_mostly_empty_are_doubted():
     fixed = Simulator(lambda rng: {"a": 0.5, "b": rng.normal()} if rng.random() < 0.2 else {}, n_rows=600)
-    said = " ".join(fixed.warnings_on(DATA))
+    said = " ".join(fixed._warnings_on(DATA))
     assert "'a' never varies" in said
     assert "simulations gave no rows" in said
     assert np.isfinite(fixed.loss(DATA)).all()

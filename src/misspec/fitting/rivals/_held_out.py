@@ -63,7 +63,7 @@ class HeldOut:
         return with_outcomes(data, self.estimate.model.y, self.scores.draw(rng, ()))
 
     @np.errstate(all="ignore")
-    def own_losses(self, count: int, rng: np.random.Generator) -> Floats:
+    def _own_losses(self, count: int, rng: np.random.Generator) -> Floats:
         """At least ``count`` losses of outcomes that it simulates."""
         return np.ravel(self.loss(self.scores.draw(rng, (-(-count // self.rows.y.size),))))
 

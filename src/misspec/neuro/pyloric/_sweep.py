@@ -49,6 +49,8 @@ class Sweep:
         A row for each circuit and cell, with the columns of `Trace.summary`; missing values where it diverged.
     traces
         The `Trace` of each circuit that finished, if a ``sample_interval`` was given.
+    warnings
+        Doubts about the simulations.
     """
 
     table: "pd.DataFrame"

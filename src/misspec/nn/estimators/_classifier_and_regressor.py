@@ -49,6 +49,8 @@ class StochasticClassifier(ClassifierMixin, StochasticEstimator):  # type: ignor
 
     Attributes
     ----------
+    classes_
+        The labels, in the order of the columns of ``predict_proba``.
     kl_weight_, search_
         The λ that was used, and the validation NLL of each that was tried.
     model_, history_
@@ -137,6 +139,11 @@ class StochasticRegressor(RegressorMixin, StochasticEstimator):  # type: ignore[
     ----------
     noise
         The Gaussian noise, which is learnt: ``"constant"`` or ``"input-dependent"``.
+
+    Attributes
+    ----------
+    kl_weight_, search_, model_, history_, n_gaps_
+        As in `StochasticClassifier`.
     """
 
     def __init__(

@@ -24,7 +24,17 @@ KL_REDUCTIONS = ("sum", "tensor-mean")
 
 @dataclass(frozen=True, eq=False)
 class Weights:
-    """The posterior of one tensor, weight by weight: its mean and deviation, its prior, and their KL in nats."""
+    """The posterior of one tensor, weight by weight.
+
+    Attributes
+    ----------
+    mean, std
+        Of the posterior.
+    prior_mean, prior_std
+        Of the prior.
+    kl
+        The posterior's divergence from the prior, in nats.
+    """
 
     mean: Tensor
     std: Tensor
@@ -44,6 +54,8 @@ class StochasticModule(DrawnNetwork):
         ``likelihood(outputs, y)`` gives ln p(y | x, θ) as (draws, batch), summed over each example's outputs.
     posterior, estimator
         As given to `stochastic`.
+    posteriors
+        The modules that hold the posterior's spread. `weights` gives it as plain tensors.
     """
 
     def kl(self, *, reduction: str = "sum") -> Tensor:

@@ -53,6 +53,8 @@ class Run:
 
     Attributes
     ----------
+    folder
+        Where it is stored.
     model
         The network, which reads what `inputs` returns.
     recipe
@@ -68,6 +70,8 @@ class Run:
         `RegressionScores`.
     data
         Of the data set: its ``name``, ``layout``, ``recipe``, and the ``sizes`` and ``digests`` of its splits.
+    warnings
+        Doubts about the data and the training.
     kept_epoch
         The epoch whose weights it has: the last, or with a patience the best.
     """

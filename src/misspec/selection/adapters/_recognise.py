@@ -77,7 +77,7 @@ def _own_warnings(models: Mapping[str, Any], data: Any) -> list[str]:
     for name, model in models.items():
         # Data that a model cannot read are refused when it scores them, with its name.
         with suppress(InputError):
-            for text in model.warnings_on(data) if _has(model, "warnings_on") else ():
+            for text in model._warnings_on(data) if _has(model, "_warnings_on") else ():
                 names.setdefault(text, []).append(repr(name))
     return [f"Model{'s' * (len(each) > 1)} {listed(each)}: {text}" for text, each in names.items()]
 

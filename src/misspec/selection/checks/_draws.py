@@ -104,7 +104,7 @@ def simulated_outcomes(model: Candidate, data: Any, simulations: int, rng: np.ra
                 Simulated(Outcomes.from_chances(*labelled[1:], classes=labelled[0], name=name, columns=columns))
             )
             continue
-        if getattr(model, "allows_missing", False):
+        if getattr(model, "_allows_missing", False):
             y, draws = _filled(pd.DataFrame(y).to_numpy(np.float64, na_value=np.nan), draws, name, rng)
         y = finite_array(y, name, item="observation").reshape(n, -1)
         draws = finite_array(draws, f"The simulations of {name}", item="(simulation, row)").reshape(len(runs), n, -1)

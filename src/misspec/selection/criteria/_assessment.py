@@ -80,9 +80,9 @@ def assess(
         result.add_sum("log_likelihood", _negated(observed_losses(name, model, data), f"Model {name!r}"))
         result.lack(["aic", "bic"], "the number of fitted parameters, with those of the noise (n_parameters)")
 
-    if n_parameters is None and hasattr(model, "maximises") and model.maximises(data):  # type: ignore[union-attr]
+    if n_parameters is None and hasattr(model, "_maximises") and model._maximises(data):  # type: ignore[union-attr]
         n_parameters = model.n_parameters  # type: ignore[union-attr]
-    elif getattr(model, "n_parameters", None) is not None and hasattr(model, "maximises"):
+    elif getattr(model, "n_parameters", None) is not None and hasattr(model, "_maximises"):
         result.lack(["aic", "bic"], "the very data that the model was fitted to")
     if n_parameters is not None:
         result.values["parameters"] = n_parameters

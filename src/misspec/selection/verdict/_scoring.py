@@ -175,10 +175,10 @@ def simulated_losses(
     rng = np.random.default_rng(child_seed(entropy, "simulate"))
     batches, missing = [], wanted
     # A model that can skip the tables between its simulations and their losses is many times faster on few rows.
-    if hasattr(model, "own_losses"):
-        return checked_losses(model.own_losses(missing, rng), what)
-    if hasattr(model, "simulated_losses"):
-        return checked_losses(model.simulated_losses(data, -(-missing // n_observed), rng), what)
+    if hasattr(model, "_own_losses"):
+        return checked_losses(model._own_losses(missing, rng), what)
+    if hasattr(model, "_simulated_losses"):
+        return checked_losses(model._simulated_losses(data, -(-missing // n_observed), rng), what)
     while missing > 0:
         batches.append(checked_losses(observed_losses(name, model, model.simulate(data, rng=rng)), what))
         missing -= len(batches[-1])

@@ -51,6 +51,8 @@ class Evaluation:
     ood
         One row for each data set: ``entropy_auroc``, ``entropy_fpr95``, and the same for ``mutual_information``.
         A regression has ``variance`` and ``epistemic`` in their place.
+    warnings
+        Doubts about the data and the measurements.
     """
 
     run: str

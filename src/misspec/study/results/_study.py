@@ -28,6 +28,8 @@ class Study(StudyTables):
 
     Attributes
     ----------
+    title, folder
+        What the study is called, and where it is stored.
     runs
         One row for each finished run: its ``seed``, ``folder``, ``kl_weight`` and scores, with ``jensen_gap``,
         ``disagreement``, ``kl`` and ``collapsed``.
@@ -50,6 +52,8 @@ class Study(StudyTables):
         By setting and then objective, a list with one `Evaluation`, or one training history, for each seed.
     unfinished
         The number of runs that still lack their training or a measurement.
+    warnings
+        Doubts about the runs and their comparison.
     """
 
     def to_dict(self) -> dict[str, Any]:

@@ -157,21 +157,21 @@ class Fit:
         """As `MesoscopicModel.simulate`, from the best model."""
         return self.model.simulate(data, **options)
 
-    def simulated_losses(self, data: Recording | Sequence[Recording], n_sets: int, rng: Seed = None) -> Floats:
+    def _simulated_losses(self, data: Recording | Sequence[Recording], n_sets: int, rng: Seed = None) -> Floats:
         """Those of the best model."""
-        return self.model.simulated_losses(data, n_sets, rng)
+        return self.model._simulated_losses(data, n_sets, rng)
 
     def has_seen(self, data: Recording | Sequence[Recording]) -> bool:
         """Whether any of these counts were fitted."""
         return self.model.has_seen(data)
 
-    def maximises(self, data: Recording | Sequence[Recording]) -> bool:
+    def _maximises(self, data: Recording | Sequence[Recording]) -> bool:
         """Whether just these recordings were fitted, as AIC demands."""
-        return self.model.maximises(data)
+        return self.model._maximises(data)
 
     def outcomes_of(self, data: Recording | Sequence[Recording] | None = None) -> list[Outcomes]:
         """For `misspec.check`. On the fitted recordings, which are the default, it allows for the fit."""
-        if data is not None and not self.maximises(data):
+        if data is not None and not self._maximises(data):
             return self.model.outcomes_of(data)
         point, names = self._summits[0].point, self._posterior.free.names
         slopes = [{names[index]: slope for index, slope in own.items()} for own in self._posterior.slopes(point)]

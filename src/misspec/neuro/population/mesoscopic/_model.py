@@ -140,7 +140,7 @@ class MesoscopicModel:
         """
         return -np.concatenate([by_observation(each, self.log_likelihood(each)) for each in trials_of(data)])
 
-    def simulated_losses(self, data: Recording | Sequence[Recording], n_sets: int, rng: Seed = None) -> Floats:
+    def _simulated_losses(self, data: Recording | Sequence[Recording], n_sets: int, rng: Seed = None) -> Floats:
         """The losses of ``n_sets`` simulations of ``data``, one after another. It is quicker than scoring each."""
         losses, rng = [], np.random.default_rng(rng)
         for layout in [self._layout(each) for each in trials_of(data)] * n_sets:
@@ -158,7 +158,7 @@ class MesoscopicModel:
         """Whether `fit` made this model from any of these counts."""
         return any(fingerprint(each)[0] == counts for each in trials_of(data) for counts, _ in self._fitted_to)
 
-    def maximises(self, data: Recording | Sequence[Recording]) -> bool:
+    def _maximises(self, data: Recording | Sequence[Recording]) -> bool:
         """Whether `fit` made this model from just these recordings, as AIC demands."""
         return sorted(map(fingerprint, trials_of(data))) == self._fitted_to
 

@@ -133,9 +133,9 @@ class Recording:
         It is NaN for a population of which no neuron was seen.
         """
         with np.errstate(invalid="ignore"):
-            return np.asarray(self.window_means(self.counts, width) / (sizes_of(self) * self.dt))
+            return np.asarray(self._window_means(self.counts, width) / (sizes_of(self) * self.dt))
 
-    def window_means(self, values: ArrayLike, width: float = 0.01) -> Floats:
+    def _window_means(self, values: ArrayLike, width: float = 0.01) -> Floats:
         """Average anything with a row for each bin, such as ``current``, over the windows of `activity`."""
         step, array = whole_bins(width, self.dt, "width"), np.asarray(values)
         if array.shape[:1] != self.counts.shape[:1]:

@@ -117,15 +117,15 @@ class CycleModel:
         simulator, rows = self.simulator_for(data)
         return simulator.simulate(rows, rng=rng)
 
-    def simulated_losses(self, data: Any, count: int, rng: np.random.Generator) -> Floats:
+    def _simulated_losses(self, data: Any, count: int, rng: np.random.Generator) -> Floats:
         """The losses of simulated rows that the density has not seen."""
         simulator, rows = self.simulator_for(data)
-        return simulator.simulated_losses(rows, count, rng)
+        return simulator._simulated_losses(rows, count, rng)
 
-    def warnings_on(self, data: Any) -> Iterator[str]:
+    def _warnings_on(self, data: Any) -> Iterator[str]:
         """What `compare` should say about the losses of these data."""
         simulator, rows = self.simulator_for(data)
-        return simulator.warnings_on(rows)
+        return simulator._warnings_on(rows)
 
     def _read(self, data: Any) -> "tuple[_Observer, pd.DataFrame]":
         import pandas as pd

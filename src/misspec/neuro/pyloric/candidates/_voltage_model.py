@@ -74,10 +74,10 @@ class CircuitModel:
         doubts = unit_doubts(checked_recording(data))
         model = (self if shifts is None else replace(self, shift=self._best_shift(data, shifts))).refit(data)
         # In the wrong units, any model is no better than a flat line.
-        doubts = doubts or [f"The model of cell {self.cell!r}: {text}" for text in model.warnings_on(data)]
+        doubts = doubts or [f"The model of cell {self.cell!r}: {text}" for text in model._warnings_on(data)]
         return replace(model, warnings=warn(doubts))
 
-    def warnings_on(self, data: Recording) -> Iterator[str]:
+    def _warnings_on(self, data: Recording) -> Iterator[str]:
         """Says so if a constant voltage, with the same kind of noise, has as low a loss. `compare` repeats it."""
         voltage = checked_recording(data).voltage
         residuals = voltage - (voltage.mean() if self.noise == "gaussian" else np.median(voltage))
@@ -115,11 +115,13 @@ class CircuitModel:
         return {}
 
     def with_parameters(self, values: Mapping[str, float]) -> Self:
+        """The same model with another ``scale`` of the noise, which is its only parameter."""
         for name in values:
             one_of(name, "A parameter of a CircuitModel", ("scale",))
         return replace(self, scale=values.get("scale", self.scale))
 
     def refit(self, data: Recording, *, rng: Seed = None) -> Self:
+        """The same circuit, with the ``scale`` of the noise that is likeliest on ``data``."""
         scale = _fitted_scale(self.noise, checked_recording(data).voltage - self.predict(data))
         if scale == 0:
             raise InputError("The recording equals the circuit's own voltage, so no noise can be fitted. Give scale.")

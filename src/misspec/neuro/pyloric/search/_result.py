@@ -48,6 +48,8 @@ class CircuitFit:
         - ``"sensitive"``: as pinned, but there are fewer than three circuits to compare.
     starts
         For each start its ``misfit``, the ``circuit`` that it became, and its ``simulations`` and CPU ``seconds``.
+    warnings
+        Doubts about the search.
     """
 
     circuits: Mapping[str, Circuit] = field(repr=False)
@@ -61,8 +63,8 @@ class CircuitFit:
     warnings: tuple[str, ...]
 
     @property
-    def conclusion(self) -> str:
-        """The result in one sentence."""
+    def _conclusion(self) -> str:
+        """What was found, and what it cost."""
         return conclusion(self.features, self.starts, self.within, self.fold)
 
     @property
@@ -71,7 +73,7 @@ class CircuitFit:
         return findings(self.parameters, self.within, self.fold) if self.circuits else []
 
     def __str__(self) -> str:
-        return summary(self.conclusion, self.features, self.values, self.parameters, self.findings, self.warnings)
+        return summary(self._conclusion, self.features, self.values, self.parameters, self.findings, self.warnings)
 
     def under(self, current: Mapping[str, Any] | None) -> dict[str, Circuit]:
         """The circuits with this ``current`` injected, in nA, in place of any that those cells had."""

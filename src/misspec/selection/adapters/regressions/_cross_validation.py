@@ -96,9 +96,9 @@ class CrossValidated:
     def simulate(self, data: Any, *, rng: np.random.Generator) -> Any:
         raise InputError("An unfitted model simulates only its losses. To simulate data, fit it first.")
 
-    def simulated_losses(self, data: Any, repeats: int, rng: np.random.Generator) -> Floats:
+    def _simulated_losses(self, data: Any, repeats: int, rng: np.random.Generator) -> Floats:
         self._demand_own(data)
-        return np.concatenate([part.model.simulated_losses(part.data, repeats, rng) for part in self.parts])
+        return np.concatenate([part.model._simulated_losses(part.data, repeats, rng) for part in self.parts])
 
     def outcomes_of(self, data: Any) -> Outcomes | list[Outcomes]:
         self._demand_own(data)

@@ -31,7 +31,7 @@ class InOwnForm:
         drawn = self.model.simulate(self.seen_as(data), rng=rng)
         return Sample.of(data, self.outcome).with_outcomes(Sample.of(drawn, self.outcome or "y").y).as_given()
 
-    def simulated_losses(self, data: Any, repeats: int, rng: np.random.Generator) -> Any:
+    def _simulated_losses(self, data: Any, repeats: int, rng: np.random.Generator) -> Any:
         # The model's own form keeps all that it draws, such as which rows are censored.
         seen = self.seen_as(data)
         return np.concatenate([np.asarray(self.model.loss(self.model.simulate(seen, rng=rng))) for _ in range(repeats)])

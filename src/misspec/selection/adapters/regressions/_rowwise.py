@@ -31,7 +31,7 @@ class RowWise(ABC):
         sample = self.sample(data)
         return sample.with_outcomes(self.law(sample).rvs(size=len(sample), random_state=rng)).as_given()
 
-    def simulated_losses(self, data: Any, repeats: int, rng: np.random.Generator) -> Floats:
+    def _simulated_losses(self, data: Any, repeats: int, rng: np.random.Generator) -> Floats:
         """The losses of ``repeats`` simulations of every row, from one prediction."""
         sample = self.sample(data)
         law = self.law(sample)

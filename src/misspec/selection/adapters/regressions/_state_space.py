@@ -82,7 +82,7 @@ class StateSpace(RowWise):
     def has_seen(self, data: Any) -> bool:
         return self._overlap(self.sample(data)) > 0
 
-    def maximises(self, data: Any) -> bool:
+    def _maximises(self, data: Any) -> bool:
         """Whether these are the rows that it was fitted to, as AIC demands."""
         return self._overlap(sample := self.sample(data)) == len(sample)
 

@@ -107,14 +107,14 @@ class Survival:
     def simulate(self, data: Any, *, rng: np.random.Generator) -> Any:
         return self._draws(self.durations(data), 1, rng).as_given()
 
-    def simulated_losses(self, data: Any, repeats: int, rng: np.random.Generator) -> Floats:
+    def _simulated_losses(self, data: Any, repeats: int, rng: np.random.Generator) -> Floats:
         return self.loss(self._draws(self.durations(data), repeats, rng).as_given())
 
     def has_seen(self, data: Any) -> bool:
         known = np.asarray(self.model.durations, dtype=np.float64)
-        return self.maximises(data) or shares_rows([known], [self.durations(data).times])
+        return self._maximises(data) or shares_rows([known], [self.durations(data).times])
 
-    def maximises(self, data: Any) -> bool:
+    def _maximises(self, data: Any) -> bool:
         """Whether these are the rows that it was fitted to, as AIC demands."""
         return np.array_equal(np.sort(self.model.durations), np.sort(self.durations(data).times))
 

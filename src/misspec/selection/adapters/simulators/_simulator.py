@@ -46,7 +46,7 @@ class Simulator:
         Seeds the simulations, which are made once, when they are first needed.
     """
 
-    allows_missing = True
+    _allows_missing = True
 
     def __init__(
         self,
@@ -92,7 +92,7 @@ class Simulator:
         whole[list(table.columns)] = drawn
         return whole
 
-    def simulated_losses(self, data: Any, count: int, rng: np.random.Generator) -> Floats:
+    def _simulated_losses(self, data: Any, count: int, rng: np.random.Generator) -> Floats:
         """The losses of the rows that were set aside, measured as the data were. `compare` asks for them."""
         table = self._observed(data)
         x, own = numbers(table, "The data"), self._simulated(table)[self._set_aside]
@@ -106,7 +106,7 @@ class Simulator:
             own[np.resize(np.isnan(x), own.shape)] = np.nan
         return self._density(table).score(own, ruler, absence_counts=self._absence_counts)[0]
 
-    def warnings_on(self, data: Any) -> Iterator[str]:
+    def _warnings_on(self, data: Any) -> Iterator[str]:
         """What `compare` and `criteria` should say about the losses of these data."""
         table = self._observed(data)
         x, own, (rows, n_runs) = numbers(table, "The data"), self._simulated(table), self._simulations
