@@ -34,6 +34,15 @@ def test_typographic_minus_signs_among_numbers_stay_utf8(tmp_path):
     assert _files.read_text(tmp_path / "a.csv") == text
 
 
+@pytest.mark.parametrize(
+    ("line", "name"), [('y =\xa0"rate"', "no-break space"), ("y = “rate”", "left double quotation mark")]
+)
+def test_a_character_that_only_looks_right_is_named(tmp_path, line, name):
+    (tmp_path / "a.toml").write_bytes(f"folds = 2\r\n{line}\r\n".encode())
+    with pytest.raises(InputError, match=f"line 2.* is a {name}"):
+        _files.read_toml(tmp_path / "a.toml")
+
+
 def test_bad_settings_name_the_file_and_the_place(tmp_path):
     class Settings(pydantic.BaseModel, extra="forbid"):
         folds: int = 5

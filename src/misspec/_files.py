@@ -4,10 +4,11 @@ import json
 import math
 import os
 import re
+import unicodedata
 import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 from misspec._errors import InputError
@@ -49,12 +50,19 @@ def read_toml(path: PathLike) -> dict[str, Any]:
         return tomli.loads("\n".join(lines))
     except tomli.TOMLDecodeError as error:
         line = lines[error.lineno - 1].strip(" ")[:200]
-        raise InputError(
-            f"{path}: this is not valid TOML: {error}, in: {line!a}. Text goes in straight quotes, a Windows path in "
-            "single ones, and numbers take a decimal point."
-        ) from None
+        # Text from a web page or a word processor brings characters that look like the right ones.
+        culprit = error.doc[error.pos : error.pos + 1]
+        advice = "Text goes in straight quotes, a Windows path in single ones, and numbers take a decimal point."
+        if not culprit.isascii():
+            advice = f"{culprit!a} is a {unicodedata.name(culprit, 'character').lower()}. {advice}"
+        raise InputError(f"{path}: this is not valid TOML: {error}, in: {line!a}. {advice}") from None
     except RecursionError:
         raise InputError(f"{path}: its arrays or tables are nested too deeply.") from None
+
+
+def path_from(folder: Path, name: str) -> Path:
+    """A path that a settings file in ``folder`` gives. The file may have been written on Windows."""
+    return folder / Path(PureWindowsPath(name.strip()).as_posix()).expanduser()
 
 
 def validated(schema: type[Schema], fields: Mapping[str, Any], source: object) -> Schema:

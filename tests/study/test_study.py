@@ -175,6 +175,11 @@ def test_dinov2_heads_share_features_that_are_computed_once_before_them(study_fi
     assert [found.weights["count"] for [found] in result.evaluations["stripes, dinov2, λ = 0.1"].values()] == [75, 75]
 
 
+def test_paths_written_on_windows_lead_to_the_same_files(study_file, tmp_path):
+    [setting] = read_plan(study_file("[evaluate]\nood = 'sets\\far.npy'", data="'sets\\near.npz'"), {})[1]
+    assert (setting.source.source, *setting.ood) == tuple(str(tmp_path / "sets" / n) for n in ("near.npz", "far.npy"))
+
+
 @pytest.mark.parametrize(
     ("more", "changes", "message"),
     [

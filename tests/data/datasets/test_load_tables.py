@@ -1,4 +1,5 @@
 import json
+import re
 
 import numpy as np
 import pandas as pd
@@ -86,6 +87,22 @@ def test_spellings_of_one_category(csv):
         assert load(csv(changed("soil", 0, "Sand")), target="species").input_shape == (5,)
     with pytest.warns(MisspecWarning, match="classes: 'oak', 'oak.' count as different"):
         load(csv(changed("species", 0, "oak.")), target="species")
+
+
+@pytest.mark.parametrize("dress", ["({})", "{}-", "{} cm", "${}", "{}%"])
+def test_a_quantity_in_a_dress_does_not_become_classes_unasked(csv, dress):
+    heights = [dress.format(height) if row % 2 else height for row, height in enumerate(PLANTS["Height (cm)"])]
+    path = csv(pd.concat([PLANTS.assign(**{"Height (cm)": heights})] * 5))
+    with pytest.raises(InputError, match=rf"line 3, column 'Height \(cm\)': '{re.escape(heights[1])}' is not a number"):
+        load(path, target="height")
+    assert len(load(path, target="height", task="classification", validation=0, test=0).classes) == 30
+    with pytest.warns(MisspecWarning, match="taken as 30 categories, since .* is not a number"):
+        load(path, target="species")
+
+
+@pytest.mark.parametrize("labels", [[f"{n}A" for n in range(30)], ["36 months", "60 months"] * 15])
+def test_codes_and_a_few_quantities_stay_classes(csv, labels):
+    assert set(load(csv(pd.concat([PLANTS.assign(tag=labels)] * 10)), target="tag").classes) == set(labels)
 
 
 def test_row_names_are_no_input(csv):

@@ -37,6 +37,19 @@ def test_a_bad_first_cell_does_not_turn_its_row_and_column_into_labels(cell, tmp
         read_square(tmp_path / "matrix.csv")
 
 
+def test_a_bad_cell_in_the_first_row_is_blamed_and_not_the_corner(tmp_path):
+    text = FORMS["bare"](pd.DataFrame(MATRICES["decaying"]))
+    (tmp_path / "matrix.csv").write_text(text.replace(",1.5,", ",#DIV/0!,", 1))
+    with pytest.raises(InputError, match="line 1, column 'column2': '#DIV/0!'"):
+        read_square(tmp_path / "matrix.csv")
+
+
+def test_labels_do_not_stand_in_for_a_lost_column(tmp_path):
+    (tmp_path / "matrix.csv").write_text(FORMS["named rows"](pd.DataFrame(MATRICES["decaying"][:, 1:])))
+    with pytest.raises(InputError, match="6 rows and 5 columns"):
+        read_square(tmp_path / "matrix.csv")
+
+
 @pytest.mark.parametrize("part", [np.s_[1:], np.s_[:, 1:]])
 def test_a_lost_row_or_column_is_no_label(part, tmp_path):
     np.savetxt(tmp_path / "matrix.txt", MATRICES["decaying"][part])

@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Mapping
 from dataclasses import replace
-from pathlib import Path, PureWindowsPath
+from pathlib import Path
 from typing import Annotated, Any
 
 import pandas as pd
@@ -11,7 +11,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_valida
 
 from misspec._checks import Seed, integer
 from misspec._errors import InputError, warn
-from misspec._files import PathLike, read_toml, validated
+from misspec._files import PathLike, path_from, read_toml, validated
 from misspec.curves._curve import Curve
 from misspec.curves._named_sets import suited
 from misspec.curves.building import starts_of
@@ -171,7 +171,7 @@ def read_problem(path: PathLike) -> dict[str, Any]:
 
 
 def _beside(file: PathLike, name: str) -> Path:
-    return Path(file).parent / Path(PureWindowsPath(name.strip()).as_posix()).expanduser()
+    return path_from(Path(file).parent, name)
 
 
 def fit_fields(fields: Mapping[str, Any], source: PathLike | None, rng: Seed) -> Fits:

@@ -1,5 +1,6 @@
 """A table's columns as a network's inputs: a number as it is, a category as indicators, and what is unknown as NaN."""
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -9,7 +10,7 @@ from numpy.typing import NDArray
 
 from misspec._errors import InputError
 from misspec.data.datasets._disk import gather
-from misspec.data.datasets._targets import as_text, listing, lookalikes, natural_order, positions
+from misspec.data.datasets._targets import MAX_INFERRED_CLASSES, as_text, listing, lookalikes, natural_order, positions
 from misspec.data.tables import (
     TimeAxis,
     find_column,
@@ -24,6 +25,8 @@ from misspec.data.tables import (
 
 MAX_CATEGORIES = 1000
 _MOST_NAMED = 5
+# What people write around a quantity: $5, 5%, 5 cm, and an accountant's (5) or 5-.
+_DRESS = re.compile(r"^-?[($€£]+|[)%€-]+$| [^\d\s]+$")
 
 
 def describe_inputs(table: pd.DataFrame, names: Sequence[str]) -> tuple[list[dict[str, Any]], list[str]]:
@@ -35,7 +38,13 @@ def describe_inputs(table: pd.DataFrame, names: Sequence[str]) -> tuple[list[dic
     for column in inputs:
         if column["name"] in axes:
             column["time"] = axes[column["name"]].to_dict()
-        doubts += lookalikes(column["categories"] or [], f"{source}, column {column['name']!r}")
+        categories, place = column["categories"] or [], f"{source}, column {column['name']!r}"
+        doubts += lookalikes(categories, place)
+        if cell := dressed_number(categories):
+            doubts.append(
+                f"{place}: it is taken as {len(categories):,} categories, since {cell!r} is not a number. If it is a "
+                "quantity, write the numbers alone, with any unit in the header."
+            )
     return inputs, doubts
 
 
@@ -96,6 +105,14 @@ def is_numeric(column: pd.Series) -> bool:
         return True
     counts = column.value_counts()
     return bool(sum(count for cell, count in counts.items() if is_number(str(cell))) >= 0.8 * counts.sum())
+
+
+def dressed_number(labels: Sequence[str]) -> str | None:
+    """One of these distinct labels, such as "12 cm", if they are too many for classes and mostly numbers in a dress."""
+    numbers = [label for label in labels if is_number(_DRESS.sub("", label))]
+    if len(labels) <= MAX_INFERRED_CLASSES or len(numbers) < 0.8 * len(labels):
+        return None
+    return next((label for label in numbers if not is_number(label)), None)
 
 
 def labels_as_text(table: pd.DataFrame, name: str) -> NDArray[np.str_]:

@@ -8,6 +8,7 @@ import pandas as pd
 from misspec._checks import Floats
 from misspec._errors import InputError, MisspecWarning
 from misspec._files import PathLike
+from misspec.data.tables._cells import is_number
 from misspec.data.tables._table import read_table
 from misspec.data.tables.columns import finite_column
 
@@ -20,9 +21,9 @@ def read_square(path: PathLike) -> Floats:
     settled = line == (guessed.attrs["header_line"] or 0) and not guessed.attrs["warnings"]
     table = guessed if settled else read_table(path, header=line)
     rows, columns = table.shape
-    beside = columns == rows + 1 and (table.attrs["header_line"] is not None or _is_text(table.iloc[:, 0]))
+    beside = _is_text(table.iloc[:, 0]) or (columns == rows + 1 and table.attrs["header_line"] is not None)
     if columns - beside != rows:
-        raise InputError(f"{path}: the matrix has {rows:,} rows and {columns:,} columns, but must be square.")
+        raise InputError(f"{path}: the matrix has {rows:,} rows and {columns - beside:,} columns, but must be square.")
     return np.column_stack([finite_column(table, name) for name in table.columns[int(beside) :]])
 
 
@@ -30,8 +31,10 @@ def _header_line(table: pd.DataFrame) -> int:
     """The line of the columns' labels, or 0. The reader of tables cannot tell, where those are numbers."""
     (rows, columns), line = table.shape, table.attrs["header_line"]
     if line is not None:
-        # A bad first cell makes the first row and column of a bare matrix look like labels.
+        # A bad cell in the first row of a bare matrix makes that row and the first column look like labels.
         if columns == rows + 1 and not _are_labels(table.iloc[:, 0]):
+            if is_number(table.columns[0]):
+                return 0
             raise InputError(
                 f"{table.attrs['source']}, line {line}, column 1: this cell holds no number. Correct it, or if its row "
                 "and column are labels, remove them."

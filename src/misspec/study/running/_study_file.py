@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, ConfigDict, Field
 
 from misspec._errors import InputError
-from misspec._files import read_toml, validated
+from misspec._files import path_from, read_toml, validated
 from misspec.data.datasets import canonical
 from misspec.nn import Recipe
 from misspec.study.results import ALTERNATIVES
@@ -143,11 +143,11 @@ def _values(key: str, value: Any, place: str) -> list[Any]:
 
 
 def _located(source: str, home: Path) -> str:
-    return canonical(source) or str((home / Path(source).expanduser()).resolve())
+    return canonical(source) or str(path_from(home, source).resolve())
 
 
 def _folder_or_name(backbone: Any, home: Path) -> Any:
-    folder = home / Path(str(backbone)).expanduser()
+    folder = path_from(home, str(backbone))
     return str(folder.resolve()) if backbone and folder.is_dir() else backbone
 
 

@@ -9,7 +9,14 @@ from numpy.typing import NDArray
 
 from misspec._errors import InputError
 from misspec.data.datasets._dataset import Contents, Split
-from misspec.data.datasets._encoding import describe_inputs, encode_inputs, gap_doubts, is_numeric, labels_as_text
+from misspec.data.datasets._encoding import (
+    describe_inputs,
+    dressed_number,
+    encode_inputs,
+    gap_doubts,
+    is_numeric,
+    labels_as_text,
+)
 from misspec.data.datasets._targets import as_text, listing, positions
 from misspec.data.tables import (
     column_doubts,
@@ -74,5 +81,12 @@ def _outcomes(table: pd.DataFrame, targets: Sequence[str], task: str | None) -> 
     if len(targets) == 1 and task != "regression":
         column = table[find_column(table, targets[0])]
         if task == "classification" or not is_numeric(column):
-            return labels_as_text(table, targets[0])
+            labels = labels_as_text(table, targets[0])
+            if task is None and (cell := dressed_number(pd.unique(labels).tolist())):
+                raise InputError(
+                    f"{source_of(table)}, line {table.index[np.argmax(labels == cell)]}, column {targets[0]!r}: "
+                    f"{cell!r} is not a number. Write the targets as numbers alone, with any unit in the header; or if "
+                    "they are classes, set the task to classification."
+                )
+            return labels
     return np.column_stack([finite_column(table, name) for name in targets])
