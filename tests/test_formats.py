@@ -81,4 +81,4 @@ def test_a_models_file_with_conditions_equations_and_named_models_opens():
         np.testing.assert_allclose(fits.models[name].predict(fits.data), line, atol=1e-4)
     slopes = np.linalg.lstsq(np.c_[np.ones(len(time)), pd.get_dummies(flask).mul(time, axis=0)], density)[0][1:]
     assert fits.models["own_slope"].derived["gain"]["value"] == pytest.approx(slopes[1] / slopes[0], rel=1e-5)
-    assert len(fits.compare(rng=0).replications) == 3
+    assert list(fits.compare(rng=0).replications.winner.index) == ["A", "B", "C"]
