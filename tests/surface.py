@@ -4,6 +4,7 @@ import ast
 import dataclasses
 import importlib
 import inspect
+import pkgutil
 from pathlib import Path
 
 import typer
@@ -30,6 +31,12 @@ PROMISED_ALONE = {
         *("columns", "inputs", "labels", "series", "discrete", "censored", "zero", "chances", "classes"),
     },
 }
+# Records that have no public name, but whose members users read from a result.
+PARTS_OF_RESULTS = {
+    "misspec.Comparison.replications": "misspec.selection.verdict._forecast:Replications",
+    "misspec.Comparison.windows": "misspec.selection.verdict._widths:WindowSensitivity",
+    "misspec.curves.Improvement.trials": "misspec.curves.rivals._improvement:RemedyTrial",
+}
 
 
 def public_names():
@@ -52,6 +59,8 @@ def current():
             surface |= {f"{namespace}.{name}.{part}": parts[part] for part in PROMISED_ALONE.get(name, parts)}
         else:
             surface[f"{namespace}.{name}"] = signature(member) if callable(member) else ""
+    for path, home in PARTS_OF_RESULTS.items():
+        surface |= {f"{path}.{part}": text for part, text in members(pkgutil.resolve_name(home))}
     for name, command in typer.main.get_command(app).commands.items():
         options = [option for parameter in command.params for option in parameter.opts if option.startswith("-")]
         surface |= {f"misspec {name} {option}": "" for option in options}
