@@ -1,54 +1,59 @@
-"""How much the settings that the paper leaves open move `ml` on CIFAR-10, one at a time.
+"""How much the settings that the paper leaves open move the feed-forward net on CIFAR-10, one at a time.
 
-Usage: paper_settings.py [SOURCE], where SOURCE is what `misspec.data.load` takes. To be quick, the network reads each
-image as 8 × 8 blocks. A block is the sum of its 16 pixels over 4, so that the prior over smooth functions stays that
-of the full network.
+Each run is that of examples/studies/cifar10-ff.toml with seed 0 and one change. The same command resumes them.
 """
 
-import sys
+import argparse
+from pathlib import Path
 
 import numpy as np
-from torch import nn
 
 import misspec
-from misspec.nn import fit, predict, stochastic
-from misspec.nn.presets import build
+from misspec.nn import Recipe, train
 
-EPOCHS = 25
+PAPER = {"epochs": 100, "kl_weight": 1, "learning_rate": 0.001, "weight_decay": 0.01, "schedule": "constant"}
 CHANGES = {
-    "as in the full run": {},
-    "inputs standardised": {"standardised": True},
-    "weights drawn in every layer": {"estimator": "weights"},
-    "λ = 0.3": {"kl_weight": 0.3},
-    "initial sd 0.007": {"init_std": 0.007},
+    "kl": {"kl_weight": 0.3},
+    "variance": {"init_std": 0.007},
+    "inputs": {},
+    "estimator": {},
 }
+# The first layer's, where the default takes the other.
+OTHER_ESTIMATOR = {"baseline": "local", "ml": "weights"}
 
 
-def blocks(images: np.ndarray) -> np.ndarray:
-    return images.reshape(-1, 8, 4, 8, 4, 3).sum((2, 4), dtype=np.float32) / (255 * 4)
-
-
-def network() -> nn.Module:
-    return build({"architecture": "mlp", "input_shape": (8, 8, 3), "hidden": (256, 128), "outputs": 10}, 0)
+def as_numbers(images: misspec.data.Dataset, file: Path) -> misspec.data.Dataset:
+    """`train` scales images to [0, 1], and standardises each column of other numbers."""
+    if not file.exists():
+        splits = {"train": images.train, "test": images.test}
+        inputs = {
+            f"x_{name}": split.inputs.reshape(len(split), -1).astype(np.float32) for name, split in splits.items()
+        }
+        np.savez(file, **inputs, **{f"y_{name}": split.targets for name, split in splits.items()})
+    return misspec.data.load(file, validation=0)
 
 
 if __name__ == "__main__":
-    dataset = misspec.data.load(sys.argv[1] if sys.argv[1:] else "cifar10", validation=0)
-    train, test, labels = blocks(dataset.train.inputs), blocks(dataset.test.inputs), dataset.test.targets
-    pixels = dataset.train.inputs[::50].reshape(-1, 3) / 255
-    print("| Change | Accuracy (%) | NLL | Confidence (%) | Variance | KL (nats) |")
-    for name, change in CHANGES.items():
-        options = dict(change)
-        kl_weight = options.pop("kl_weight", 1)
-        shift, scale = (4 * pixels.mean(0), pixels.std(0)) if options.pop("standardised", False) else (0, 1)
-        x, x_test = (((part - shift) / scale).astype(np.float32) for part in (train, test))
-        model = stochastic(network(), **options)
-        history = fit(model, (x, dataset.train.targets), kl_weight=kl_weight, epochs=EPOCHS, weight_decay=0.01, rng=0)
-        found = predict(model, x_test, rng=0)
-        nll = -np.log(found.probabilities[np.arange(len(labels)), labels]).mean()
-        print(
-            f"| {name} | {100 * (found.labels == labels).mean():.2f} | {nll:.3f} "
-            f"| {100 * found.probabilities.max(1).mean():.2f} | {found.variance.mean():.3f} "
-            f"| {history['kl'].iloc[-1]:,.0f} |",
-            flush=True,
-        )
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("source", help="cifar10, or a local copy")
+    parser.add_argument("folder", type=Path, help="for the runs")
+    parser.add_argument("--objective", nargs="+", choices=OTHER_ESTIMATOR, default=list(OTHER_ESTIMATOR))
+    parser.add_argument("--change", nargs="+", choices=CHANGES, default=list(CHANGES))
+    options = parser.parse_args()
+    options.folder.mkdir(parents=True, exist_ok=True)
+    images = misspec.data.load(options.source, validation=0)
+
+    print("| Objective | Change | Accuracy (%) | NLL | Confidence (%) | Variance | KL (nats) |")
+    for objective in options.objective:
+        for change in options.change:
+            settings = PAPER | CHANGES[change]
+            if change == "estimator":
+                settings["estimator"] = OTHER_ESTIMATOR[objective]
+            dataset = as_numbers(images, options.folder / "numbers.npz") if change == "inputs" else images
+            run = train(dataset, options.folder / f"{objective}-{change}", Recipe(objective=objective, **settings))
+            scores = run.scores
+            print(
+                f"| {objective} | {change} | {100 * scores['accuracy']:.2f} | {scores['nll']:.3f} "
+                f"| {100 * scores['confidence']:.2f} | {scores['variance']:.3f} | {run.history['kl'].iloc[-1]:,.0f} |",
+                flush=True,
+            )

@@ -158,7 +158,7 @@ class Gaussians:
             draws[components == j] = mean + draws[components == j] @ factor.T
         return draws
 
-    def simulated_losses(self, data: Any, repeats: int, rng: np.random.Generator) -> Floats:
+    def _simulated_losses(self, data: Any, repeats: int, rng: np.random.Generator) -> Floats:
         return self.loss(self.simulate(np.tile(self._rows(data), (repeats, 1)), rng=rng))
 
     def has_seen(self, data: Any) -> bool | None:
