@@ -5,8 +5,8 @@ from scipy import stats
 
 import misspec
 from misspec import MisspecWarning
-from misspec.curves import Curve, fit
-from misspec.fitting.rivals._likelihood_ratio import likelihood_ratio
+from misspec.curves import Curve, fit, named_models
+from misspec.fitting.rivals._likelihood_ratio import _refitted, likelihood_ratio
 
 pytestmark = pytest.mark.filterwarnings("ignore::misspec.MisspecWarning")
 LINE = Curve("a + b*x", y="y", start={"a": 0, "b": 1})
@@ -39,6 +39,18 @@ def test_the_ratio_of_nested_linear_models_is_the_f_test():
     assert ratio(models, bent(14, 3), "line").rival == "parabola"
     assert ratio(models, bent(14, 8), "line").p_value == pytest.approx(2 * stats.t.sf(8, 11))
     assert ratio(models, bent(14, 8), "parabola") is None
+
+
+def test_chance_gains_as_much_on_simulated_data_as_a_whole_fit_would():
+    x = np.linspace(0, 10, 20)
+    table = pd.DataFrame({"x": x, "y": 2 + 8 * np.exp(-x / 2) + np.random.default_rng(0).normal(0, 0.3, 20)})
+    curves = named_models("decay", table, x="x", y="y")
+    true, larger = (curves[name].fit(table, rng=0)._estimate for name in ("decay-to-plateau", "two-exponentials"))
+    assert larger.undetermined  # its slow rate has run to zero, from where no descent returns
+    outcomes = true.simulate(np.random.default_rng(1), 6)
+    whole = [curves["two-exponentials"].fit(table.assign(y=y), rng=0).log_likelihood for y in outcomes]
+    assert -_refitted(larger, outcomes).sum(axis=1) == pytest.approx(whole, abs=0.25)
+    assert -larger.refit_many(outcomes)[1].sum(axis=1) != pytest.approx(whole, abs=0.25)
 
 
 def test_a_parameter_that_comes_out_near_zero_is_no_evidence_against_its_model():

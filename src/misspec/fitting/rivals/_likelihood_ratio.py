@@ -33,6 +33,7 @@ _PLACES_PER_ROW = 10
 _MOST_SEARCHED = 3_000
 # A rival that can imitate the model never fits its data worse by more than this many nats.
 _SLACK = 0.25
+_OTHER_OPTIMA = 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -144,6 +145,20 @@ def _places(fit: Estimate) -> int:
     return int((seen.jumps | (sharp & shapes & ~curve.linear)).sum())
 
 
+def _refitted(fit: Estimate, outcomes: Floats) -> Floats:
+    """Each row's loss after a fit to each set of ``outcomes``.
+
+    From a limit, such as a rate of zero, or from one optimum of several, a descent finds less than the real fit's
+    restarts would. Chance would then seem to gain less than it does.
+    """
+    starts = [fit.values, *(values for values, _ in fit.others[:_OTHER_OPTIMA])]
+    if fit.undetermined or fit.others or not fit.converged:
+        starts.append(fit.model._some_start())
+    losses = np.array([fit.moved_to(values).refit_many(outcomes)[1] for values in starts])
+    best = np.nan_to_num(losses.sum(axis=2), nan=np.inf).argmin(axis=0)
+    return np.asarray(losses[best, np.arange(len(outcomes))])
+
+
 @dataclass(eq=False)
 class _Bootstrap:
     """Data sets simulated from ``model``, to which it and the ``larger`` ones are fitted."""
@@ -228,6 +243,6 @@ class _Bootstrap:
     def _gains(self, pairs: Sequence[_Gains], count: int) -> dict[str, Floats]:
         outcomes = self.model.simulate(self.rng, count)
         own = self.model.refit_many(outcomes)[1]
-        gains = {pair.name: own - pair.rival.refit_many(outcomes)[1] for pair in pairs}
+        gains = {pair.name: own - _refitted(pair.rival, outcomes) for pair in pairs}
         # A rival that cannot be fitted to such data does not contain the model.
         return {name: np.where(np.isfinite(gain).all(1, keepdims=True), gain, -1.0) for name, gain in gains.items()}
