@@ -40,7 +40,7 @@ def verified(fit, target):
 
 def verdicts(fit, target, current, seed):
     """Let each circuit in turn be the animal, record it under the current, and compare all of them on that."""
-    models = fit.candidates(NOISE, current=current, features=list(target), n_rows=1000, rng=seed)
+    models = fit.candidates(NOISE, current=current, features=list(target), n_rows=700 * len(target), rng=seed)
     for number, (truth, circuit) in enumerate(fit.under(current).items(), 1):
         recorded = pyloric.simulate(
             circuit, SETTLE + RECORDED, discard=SETTLE, sample_interval=None, noise=NOISE, rng=[seed, number]
@@ -73,7 +73,7 @@ def main():
         return
     print("\nChecked over a minute:", verified(fit, target).round(3).to_string(), sep="\n")
 
-    plan = fit.plan()
+    plan = fit.plan(noise=NOISE, rng=options.seed)
     cell, level = plan.index[0]
     print("\nCurrents that tell the circuits apart:", plan.head().round(2), sep="\n")
     results = dict(verdicts(fit, target, {cell: level}, options.seed))

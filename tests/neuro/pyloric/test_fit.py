@@ -129,6 +129,13 @@ def test_in_the_example_the_planned_current_singles_out_each_true_circuit(stored
     assert stored.plan([0.0]).pairs.item() == 0
 
 
+def test_a_plan_counts_only_the_rhythms_that_survive_the_noise(stored):
+    assert stored.plan([0.0]).rhythmic.item() == 3
+    assert stored.plan([0.0], noise=pyloric.InputNoise(3, 5_000), rng=0).rhythmic.item() < 3
+    with pytest.raises(InputError, match="InputNoise"):
+        stored.plan(noise=0.01)
+
+
 def test_the_plots_and_the_report_show_every_circuit(stored, tmp_path):
     places = misspec.plot.pyloric.solutions(stored).axes[0].lines
     assert_allclose(places[1].get_xdata(), stored.values["circuit 2"] / stored.parameters.upper)
@@ -209,6 +216,17 @@ def test_a_burst_with_the_right_timing_does_not_excuse_other_spikes():
     twice = clean | {"b": np.sort(np.append(clean["b"], bursts(700, 50)[::2]))}
     assert target._score(clean, ["a", "b"], 0, 20_000).misfit == pytest.approx(0.05)
     assert target._score(twice, ["a", "b"], 0, 20_000).misfit > 0.2
+
+
+@pytest.mark.parametrize(
+    ("burst", "misfit"),
+    [([0, 4, 8, 12, 92, 96, 100], 0.8), ([0, 92, 96, 100], 0.92), ([0, 4, 10, 20, 35, 60, 100], 0)],
+    ids=["a plateau", "a plateau after one spike", "spikes that slow down"],
+)
+def test_a_burst_of_the_right_length_must_not_stall(burst, misfit):
+    trains = {"a": (np.arange(500, 20_000, 1000.0)[:, None] + burst).ravel()}
+    target = _target.Target({"period": 1000.0, "duration[a]": 100.0})
+    assert target._score(trains, ["a"], 0, 20_000).misfit == pytest.approx(misfit)
 
 
 def test_the_descent_crosses_a_staircase_in_many_dimensions():

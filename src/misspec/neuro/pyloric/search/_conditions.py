@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from misspec._checks import finite_array
+from misspec._checks import Seed, finite_array
 from misspec._errors import InputError
 from misspec.neuro.pyloric._circuit import Circuit
 from misspec.neuro.pyloric.search._target import PROBE, Target
+from misspec.neuro.pyloric.stepping import InputNoise, check_settings
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -20,10 +21,16 @@ _LOST = 1.0  # the difference between having a feature and lacking it
 
 
 def conditions_table(
-    circuits: Mapping[str, Circuit], aims: "pd.Series", currents: ArrayLike, within: float
+    circuits: Mapping[str, Circuit],
+    aims: "pd.Series",
+    currents: ArrayLike,
+    within: float,
+    noise: InputNoise | None,
+    rng: Seed,
 ) -> "pd.DataFrame":
     import pandas as pd
 
+    check_settings(noise, PROBE.tolerance)
     levels = finite_array(currents, "currents (nA)").ravel().tolist()
     if not levels:
         raise InputError("currents is empty. Give at least one, in nA.")
@@ -35,7 +42,7 @@ def conditions_table(
         for cell, level in conditions
         for each in circuits.values()
     ]
-    features = np.array([score.features for score in target.scores(runs, PROBE)]) / target.values
+    features = np.array([score.features for score in target.scores(runs, PROBE, noise, rng)]) / target.values
     features = features.reshape(len(conditions), len(circuits), -1)
     first, second = (features[:, which] for which in np.triu_indices(len(circuits), 1))
     gaps = np.where(np.isnan(first) != np.isnan(second), _LOST, np.nan_to_num(np.abs(first - second))).max(axis=-1)

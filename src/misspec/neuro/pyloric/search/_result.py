@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from misspec._checks import Seed
 from misspec._errors import InputError
 from misspec.neuro.pyloric._circuit import Circuit
 from misspec.neuro.pyloric.candidates import CycleModel
@@ -96,15 +97,23 @@ class CircuitFit:
         """
         return {name: CycleModel(circuit, noise, **options) for name, circuit in self.under(current).items()}
 
-    def plan(self, currents: ArrayLike = (-0.3, -0.1, -0.03, -0.01, 0.01, 0.03, 0.1, 0.3)) -> "pd.DataFrame":
+    def plan(
+        self,
+        currents: ArrayLike = (-0.3, -0.1, -0.03, -0.01, 0.01, 0.03, 0.1, 0.3),
+        *,
+        noise: InputNoise | None = None,
+        rng: Seed = None,
+    ) -> "pd.DataFrame":
         """Which of these constant ``currents``, in nA, into which cell would best tell the circuits apart.
 
         There is a row for each cell and current. Two circuits are told apart if a feature differs by
         twice ``within`` of its target, or if only one of them still has it. ``pairs`` counts those, ``separation`` is
         the least such difference over all pairs, and ``rhythmic`` counts the circuits that keep all the features.
         The best come first, among those under which most circuits keep them, since a verdict scores cycles.
+        Give the ``noise`` that the candidates will have: a rhythm that only just holds may not survive it.
         """
-        return conditions_table(self.under(None), self.features.loc["target"].drop("misfit"), currents, self.within)
+        aims = self.features.loc["target"].drop("misfit")
+        return conditions_table(self.under(None), aims, currents, self.within, noise, rng)
 
 
 def result_of(
@@ -166,7 +175,7 @@ def doubts_about(
         elif errors.max() > search.within:
             fault = f"The closest is {errors.max():.0%} off in {worst}."
         else:
-            fault = "The closest is right on average, but its cycles vary or it fires outside its bursts."
+            fault = "The closest is right on average, but its cycles vary, or its bursts stall or leave spikes out."
         yield (
             f"No start came within {search.within:.0%} of the target. {fault} Free more parameters, widen their "
             "bounds, or make more starts."

@@ -8,17 +8,26 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from misspec._checks import Floats, finite_array
+from misspec._checks import Floats, Seed, finite_array
 from misspec._errors import InputError
 from misspec.fitting import suggestion
 from misspec.neuro.pyloric._circuit import Circuit
 from misspec.neuro.pyloric.rhythms import cycle_features, find_bursts, pacemaker_of
-from misspec.neuro.pyloric.stepping import DEFAULT_TOLERANCE, Integration, better_abreast, run_abreast, run_singly
+from misspec.neuro.pyloric.stepping import (
+    DEFAULT_TOLERANCE,
+    InputNoise,
+    Integration,
+    better_abreast,
+    run_abreast,
+    run_singly,
+)
 
 _PERIODS = (20.0, 60_000.0)  # ms
 _KNEE = 0.25  # relative errors beyond this count only by their logarithm
 _MISSING = 6.0  # the loss of a feature that a cycle lacks, as much as an error of 500%
 _SHORTEST_PAUSE = 0.1  # periods
+# Spikes that stall on a plateau leave an interval 20 times the one beside it; ordinary bursts, under 3 times.
+_STALL = 8.0
 _EDGE = 1e-3  # ms, so that rounding cannot move a cycle's first spike into another
 
 
@@ -59,12 +68,18 @@ class Target:
     def values(self) -> Floats:
         return np.array(list(self.features.values()))
 
-    def scores(self, circuits: Sequence[Circuit], effort: Effort) -> list[Score]:
+    def scores(
+        self, circuits: Sequence[Circuit], effort: Effort, noise: InputNoise | None = None, rng: Seed = None
+    ) -> list[Score]:
         """Simulate the circuits abreast, giving up on each as soon as a cell that must burst plainly does not."""
         period, cells = self.features["period"], list(circuits[0].cells)
         pacemaker = pacemaker_of(circuits[0].cells)
         bursters = [cell for cell in cells if cell == pacemaker or self._mentions(cell)]
-        runs = [Integration(circuit, np.empty(0), tolerance=effort.tolerance) for circuit in circuits]
+        streams = np.random.default_rng(rng).spawn(len(circuits)) if noise else [None] * len(circuits)
+        runs = [
+            Integration(circuit, np.empty(0), tolerance=effort.tolerance, noise=noise, rng=stream)
+            for circuit, stream in zip(circuits, streams, strict=True)
+        ]
         trains = [dict.fromkeys(cells, np.empty(0)) for _ in circuits]
         failing = [0] * len(circuits)
 
@@ -103,10 +118,11 @@ class Target:
             return self._no_rhythm(0)
         cycles = np.array([found[name] for name in self.features])
         errors = cycles / self.values[:, None] - 1
-        # A burst's features say nothing of spikes outside it, nor of a rhythm that fills only part of the time.
+        # A burst's features say nothing of spikes outside it, of a stall within it, or of a rhythm that soon ends.
         first = find_bursts(spikes[pacemaker_of(spikes)], start, stop).starts[0] - _EDGE
         strays = [_stray_share(spikes[c], found[f"spikes[{c}]"], first, first + periods.sum()) for c in bursters]
-        flaws = np.array([*strays, max(1 - (periods.sum() + 3 * periods.max()) / (stop - start), 0)])
+        stalls = [_stalled_share(spikes[cell], start, stop) for cell in bursters]
+        flaws = np.array([*strays, *stalls, max(1 - (periods.sum() + 3 * periods.max()) / (stop - start), 0)])
         loss = (
             np.fmin(np.log1p((errors / _KNEE) ** 2), _MISSING).mean(axis=1).sum() + np.log1p((flaws / _KNEE) ** 2).sum()
         )
@@ -128,6 +144,14 @@ def _stray_share(times: Floats, counts: Floats, first: float, last: float) -> fl
     """The share of the spikes from ``first`` to ``last`` that the cycles' bursts, of ``counts`` spikes, leave out."""
     seen = times.searchsorted(last) - times.searchsorted(first)
     return float(max(1 - counts.sum() / max(seen, 1), 0))
+
+
+def _stalled_share(times: Floats, start: float, stop: float) -> float:
+    """The share of the bursts' time in which the spikes have abruptly ceased, as in depolarisation block."""
+    bursts, intervals = find_bursts(times, start, stop), np.diff(times)
+    inside = bursts.starts.searchsorted(times[:-1], side="right") > bursts.ends.searchsorted(times[:-1], side="right")
+    beside = np.minimum(np.append(math.inf, intervals[:-1]), np.append(intervals[1:], math.inf))
+    return float(intervals[inside & (intervals > _STALL * beside)].sum() / max(intervals[inside].sum(), _EDGE))
 
 
 def target_of(given: Any, circuit: Circuit) -> Target:
