@@ -14,7 +14,7 @@ from harness import figure
 from matplotlib.figure import Figure
 from replications import FOLDER, Experiment, run_studies
 from scipy import optimize, special, stats
-from simulated_verdicts import cost, error_rates, power
+from simulated_verdicts import cost, error_rates, power, true_among_named
 
 import misspec
 from misspec.selection.verdict import pooled, sign_flip_p, strength
@@ -174,5 +174,6 @@ if __name__ == "__main__":
         print(f"The real experiments are skipped: {FOLDER} is absent. MISSPEC_SHARED names the folder above data/.")
     if arguments.part != "real":
         power(arguments.trials)
+        true_among_named(arguments.trials)
         error_rates(5 * arguments.trials)
         cost()

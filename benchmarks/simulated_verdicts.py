@@ -76,6 +76,16 @@ def power(trials: int) -> None:
             figure("  the parabola", parabola, "%")
 
 
+def true_among_named(trials: int) -> None:
+    print(f"A true decay to a plateau on 20 rows, among the seven named decays, in {trials} trials")
+    x, marked = np.linspace(0, 10, 20), []
+    for seed in range(trials):
+        table = {"x": x, "y": 2 + 8 * np.exp(-x / 2) + np.random.default_rng(seed).normal(0, 0.3, x.size)}
+        fits = curves.fit(curves.named_models("decay", table, x="x", y="y"), table, rng=0)
+        marked.append("decay-to-plateau" not in fits.compare(rng=0).contenders)
+    figure("Marked behind or rejected", 100 * np.mean(marked), "%", at_most=5)
+
+
 def error_rates(trials: int) -> None:
     print(f"Any of several equally good models is marked behind, in {trials:,} trials")
     rng = np.random.default_rng(0)
