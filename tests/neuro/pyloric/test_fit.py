@@ -16,6 +16,7 @@ from misspec import InputError, MisspecWarning
 from misspec.neuro import pyloric
 from misspec.neuro.pyloric.search import _target
 from misspec.neuro.pyloric.search._descent import Descent
+from misspec.neuro.pyloric.search._result import beyond_chance
 from misspec.neuro.pyloric.search._space import space_of
 from misspec.neuro.pyloric.search._start import CircuitSearch
 
@@ -117,6 +118,13 @@ def test_roles_say_what_changing_a_conductance_does(stored):
             moved.append(not np.allclose(after, features(circuit).mean(), rtol=0.1))
         assert (sum(moved) >= 2) == (table.role[name] != "loose")
         assert name in next(line for line in stored.findings if line.lower().startswith(table.role[name]))
+
+
+@pytest.mark.parametrize("n_circuits", [2, 5, 20])
+def test_circuits_strewn_at_random_pin_down_nothing_in_95_fits_of_100(n_circuits):
+    spans = np.ptp(np.random.default_rng(0).random((4000, 31, n_circuits)), axis=2)
+    assert np.mean([beyond_chance(each, n_circuits).any() for each in spans]) == pytest.approx(0.05, abs=0.012)
+    assert not beyond_chance(np.zeros(31), 1).any()
 
 
 @pytest.mark.filterwarnings("ignore:.*most rows lie beyond the simulations")

@@ -6,9 +6,10 @@ from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
+from scipy.special import betainc
 
-from misspec._checks import Seed
+from misspec._checks import Floats, Seed
 from misspec._errors import InputError
 from misspec.neuro.pyloric._circuit import Circuit
 from misspec.neuro.pyloric.candidates import CycleModel
@@ -20,7 +21,8 @@ from misspec.neuro.pyloric.stepping import InputNoise
 if TYPE_CHECKING:
     import pandas as pd
 
-_FEWEST_TO_PIN = 3  # solutions
+_FEWEST_AT_BOUND = 3  # solutions
+_CHANCE = 0.05  # that any parameter seems pinned if the circuits are strewn evenly within the bounds
 _NEAR_BOUND = 0.02
 
 
@@ -43,10 +45,11 @@ class CircuitFit:
         circuits; its ``effect``, the largest relative change of a feature when it alone is halved or doubled, as the
         median over the circuits; and its ``role``:
 
-        - ``"pinned"``: the effect exceeds ``within``, and no two circuits differ in it by ``fold``;
+        - ``"pinned"``: the effect exceeds ``within``, no two circuits differ in it by ``fold``, and they lie
+          closer than values drawn evenly within the bounds would;
         - ``"compensated"``: the effect is as large, but the circuits differ, so other parameters make up for it;
         - ``"loose"``: the effect is smaller, so this rhythm says little about it;
-        - ``"sensitive"``: as pinned, but there are fewer than three circuits to compare.
+        - ``"sensitive"``: as pinned, but so few circuits could agree by chance.
     starts
         For each start its ``misfit``, the ``circuit`` that it became, and its ``simulations`` and CPU ``seconds``.
     warnings
@@ -149,7 +152,8 @@ def result_of(
         index=index,
     )
     varied = space.differ(parameters.smallest.to_numpy(), parameters.largest.to_numpy(), fold)
-    alike = "pinned" if len(distinct) >= _FEWEST_TO_PIN else "sensitive"
+    spans = space.points_at(parameters.largest.to_numpy()) - space.points_at(parameters.smallest.to_numpy())
+    alike = np.where(beyond_chance(spans, len(distinct)), "pinned", "sensitive")
     roles = np.where(parameters.effect > search.within, np.where(varied, "compensated", alike), "loose")
     became = {ending.start: name for name, ending in named.items()}
     starts = pd.DataFrame(
@@ -160,6 +164,16 @@ def result_of(
     parameters["role"] = roles if named else ""
     best = space.circuit_with(closest.values, "closest")
     return CircuitFit(circuits, best, features, values, parameters, starts, search.within, float(fold), doubts)
+
+
+def beyond_chance(spans: Floats, n_circuits: int) -> NDArray[np.bool_]:
+    """Which of the parameters' ranges, as shares of their bounds, are too narrow for chance.
+
+    The range of n uniform values follows Beta(n − 1, 2).
+    """
+    if n_circuits < 2:
+        return np.zeros(len(spans), dtype=bool)
+    return np.asarray(len(spans) * betainc(n_circuits - 1, 2, spans) < _CHANCE)
 
 
 def doubts_about(
@@ -190,7 +204,7 @@ def doubts_about(
             f"Only {len(distinct)} of the {wanted} distinct circuits asked for were found. {reached} of {len(endings)} "
             f"starts reached the target. {advice}"
         )
-    if math.isfinite(closest.misfit) and (not distinct or len(distinct) >= _FEWEST_TO_PIN):
+    if math.isfinite(closest.misfit) and (not distinct or len(distinct) >= _FEWEST_AT_BOUND):
         points = space.points_at(np.array([ending.values for ending in distinct or [closest]]))
         at_bound = (points > 1 - _NEAR_BOUND).all(axis=0) | ((points < _NEAR_BOUND).all(axis=0) & (space.bounds[0] > 0))
         if at_bound.any():

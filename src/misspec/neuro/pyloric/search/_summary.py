@@ -30,7 +30,7 @@ def findings(parameters: "pd.DataFrame", within: float, fold: float) -> list[str
     moves = f"moves a feature by over {100 * within:g}%"
     meanings = {
         "pinned": f"Pinned down (halving or doubling one {moves}, and the circuits agree within {fold:g}-fold)",
-        "sensitive": f"Sensitive (halving or doubling one {moves}; it takes three circuits to call it pinned)",
+        "sensitive": f"Sensitive (halving or doubling one {moves}; only more circuits can show that it is pinned)",
         "compensated": "Compensated (each matters, yet the circuits differ, so measuring one would rule some out)",
         "loose": "Loose (the rhythm hardly depends on them, so their fitted values mean little)",
     }
