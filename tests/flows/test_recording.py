@@ -106,7 +106,7 @@ def test_groups_are_held_out_whole(counts, brief):
     ("spoil", "message"),
     [
         (lambda x: x.mask((x.index == 17)[:, None] & (x.columns == "c")), "row 17, channel 'c' is nan, and 1 of 1500"),
-        (lambda x: np.ma.masked_equal(x, 0), "masked"),
+        (lambda x: np.ma.masked_equal(x.to_numpy(), 0), "masked"),
         (lambda x: x[3:10], "too few samples"),
         (lambda x: x.to_numpy().T, "rows are samples"),
         (lambda x: x * [1, 0, 0, 0, 0], "at least 2 channels that vary"),

@@ -44,8 +44,9 @@ def learn(x: Floats, names: Sequence[object], groups: ArrayLike | None, options:
         raise InputError(f"validation_fraction must be below 1, not {fraction!r}.")
     if not isinstance(dequantise, bool | np.bool_):
         raise InputError(f"dequantise must be True or False, not {dequantise!r}.")
+    if isinstance(seed, np.random.RandomState):
+        seed = seed.randint(2**31)  # default_rng takes one only from NumPy 2.2
     try:
-        # A RandomState cannot spawn streams, so it only gives the seed.
         rng = np.random.default_rng(np.random.default_rng(seed).integers(2**63))
     except (TypeError, ValueError):
         raise InputError(f"random_state must be a seed or a generator, not {seed!r}.") from None
