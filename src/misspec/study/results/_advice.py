@@ -59,7 +59,7 @@ def recommendation(verdicts: pd.DataFrame, costs: pd.DataFrame) -> dict[str, Any
         lead = rows.loc[runner_up, "nll"] - rows.loc[best, "nll"]
         reason = f"it leads all others by more than sampling error, and {_called([runner_up])} by {lead:.2g} nats"
         if {best, runner_up} <= seconds.keys():
-            reason += f" in {seconds[best] / seconds[runner_up]:.2g} times the time"
+            reason += f", and takes {seconds[best] / seconds[runner_up]:.1f} times as long"
     else:
         reason = f"it has the lowest NLL, though these test data cannot tell it from {_called(level[1:])}"
     text = f"Use {_called([chosen])}: {reason}."
