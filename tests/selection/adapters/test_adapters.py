@@ -30,7 +30,7 @@ def iris():
 
 @pytest.fixture(scope="module")
 def logistic(iris):
-    return make_pipeline(StandardScaler(), linear_model.LogisticRegression(C=0.1)).fit(*iris)
+    return make_pipeline(StandardScaler(), linear_model.LogisticRegression()).fit(*iris)
 
 
 def test_a_classifier_scores_by_log_loss_and_simulates_its_probabilities(iris, logistic):
@@ -44,7 +44,7 @@ def test_a_classifier_scores_by_log_loss_and_simulates_its_probabilities(iris, l
 
 
 def test_classifiers_go_straight_into_compare(iris):
-    search = GridSearchCV(linear_model.LogisticRegression(max_iter=500), {"C": [1]}, cv=2).fit(*iris)
+    search = GridSearchCV(linear_model.LogisticRegression(max_iter=500), {"tol": [1e-4]}, cv=2).fit(*iris)
     result = misspec.compare({"guess": dummy.DummyClassifier().fit(*iris), "search": search}, iris, rng=0)
     assert (result.kept, result.rejected) == (["search"], ["guess"])
     assert result.table.loc["guess", "risk"] == pytest.approx(np.log(3))

@@ -1,5 +1,6 @@
 """The traces that training rows leave in a scikit-learn estimator. Most keep none that could prove the rows new."""
 
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -75,7 +76,9 @@ def _has_class_means(model: Any, rows: NDArray[Any], labels: NDArray[Any]) -> bo
 
 def _is_optimal(model: Any, rows: NDArray[Any], labels: NDArray[Any]) -> bool:
     """On its own rows, the gradient of a logistic regression's objective is zero. On others it is as large as noise."""
-    if not (hasattr(model, "coef_") and hasattr(model, "C") and hasattr(model, "classes_") and len(rows) > 1):
+    # scikit-learn 1.10 replaces C by its inverse, alpha, and leaves a word in its place.
+    penalty = 1 / model.C if isinstance(getattr(model, "C", None), Real) else getattr(model, "alpha", None)
+    if not (hasattr(model, "coef_") and isinstance(penalty, Real) and hasattr(model, "classes_") and len(rows) > 1):
         return False
     scores = rows @ model.coef_.T + model.intercept_
     scores = np.column_stack([np.zeros(len(rows)), scores]) if len(model.coef_) == 1 else scores
@@ -83,7 +86,7 @@ def _is_optimal(model: Any, rows: NDArray[Any], labels: NDArray[Any]) -> bool:
     chances /= chances.sum(axis=1, keepdims=True)
     residuals = (chances - (labels[:, None] == model.classes_))[:, -len(model.coef_) :]
     design = np.column_stack([rows, np.ones(len(rows))])
-    gradient = residuals.T @ design + np.column_stack([model.coef_ / model.C, np.zeros(len(model.coef_))])
+    gradient = residuals.T @ design + np.column_stack([model.coef_ * penalty, np.zeros(len(model.coef_))])
     noise = np.sqrt((residuals**2).T @ design**2)
     # Two figures or more must be this small together, which chance does in about one test set of 2,000.
     return bool(np.all(np.abs(gradient) <= 0.025 * noise))
