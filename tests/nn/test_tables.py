@@ -1,6 +1,7 @@
 """Ordinary tables: text, gaps, new categories, early stopping, and conformal intervals and sets."""
 
 import io
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -9,8 +10,8 @@ import torch
 from sklearn.datasets import load_diabetes
 
 from misspec import InputError, MisspecWarning, data
-from misspec.nn import Recipe, Run, StochasticClassifier, StochasticRegressor, train
-from misspec.nn.presets import Conformal, build, ramps_for
+from misspec.nn import Recipe, Run, StochasticClassifier, StochasticRegressor, stochastic, train
+from misspec.nn.presets import Conformal, build, converged, ramps_for
 
 QUICK = {"hidden": (16,), "kl_weight": 0.1, "batch_size": 512, "learning_rate": 0.05, "samples": 2, "test_samples": 20}
 
@@ -113,6 +114,18 @@ def test_a_network_that_is_still_learning_trains_longer_unless_its_epochs_are_gi
     left_open, given = StochasticRegressor(**slow).fit(X, y), StochasticRegressor(epochs=20, **slow).fit(X, y)
     assert (len(left_open.history_), len(given.history_)) == (60, 20)
     assert left_open.score(X_new, y_new) > given.score(X_new, y_new)
+
+
+@pytest.mark.parametrize(("wildest", "kept"), [(0.1, "longer"), (30.0, "first")])
+def test_a_longer_run_is_not_kept_for_its_likelihood_if_a_wild_draw_ruins_its_mean(wildest, kept):
+    likelihood = stochastic(torch.nn.Linear(1, 1), likelihood="gaussian").likelihood
+
+    def run(name, nll, draws):
+        model = SimpleNamespace(likelihood=likelihood, outputs=torch.tensor(draws).view(-1, 1, 1))
+        return SimpleNamespace(name=name, model=model, history=pd.DataFrame({"validation_nll": {1: 9, 2: nll}}))
+
+    first, longer = run("first", 1.0, [0.5] * 10), run("longer", 0.5, [0.1] * 9 + [wildest])
+    assert converged(first, 2, lambda _: longer, lambda model: [(model.outputs, torch.zeros(1, 1))]).name == kept
 
 
 def test_a_run_that_is_still_learning_trains_longer_too(monkeypatch, tmp_path):

@@ -161,6 +161,9 @@ class StochasticEstimator(BaseEstimator):  # type: ignore[misc]
             fitted[kl_weight] = _Trained(model.cpu().double().eval(), history)
             return fitted[kl_weight]
 
+        def validation(model: StochasticModule) -> Any:
+            return self._chunks(model, Batches((inputs[held], y[held]), "X", labelled=True))
+
         self.search_: dict[float, float] = {}
         if self.kl_weight is None and held is not None:
             counts = None if class_weights is None else class_weights[y[held]]
@@ -175,11 +178,10 @@ class StochasticEstimator(BaseEstimator):  # type: ignore[misc]
         self.model_, self.history_ = fitted[self.kl_weight_]
         if stops and held is not None and self.epochs is None:
             again, epochs = partial(train, ~held, self.kl_weight_), self._epochs(int((~held).sum()))
-            self.model_, self.history_ = converged(fitted[self.kl_weight_], epochs, again, lambda each: each.history)
+            self.model_, self.history_ = converged(fitted[self.kl_weight_], epochs, again, validation)
         self._conformal = Conformal(np.empty(0))
         if stops:
-            chunks = self._chunks(Batches((inputs[held], y[held]), "X", labelled=True))
-            self._conformal = Conformal.of(self.model_.likelihood, chunks)
+            self._conformal = Conformal.of(self.model_.likelihood, validation(self.model_))
 
     def _epochs(self, rows: int) -> int:
         if self.epochs is None:
@@ -221,11 +223,11 @@ class StochasticEstimator(BaseEstimator):  # type: ignore[misc]
         return self._scaling.standardised(values, "X")
 
     def _predict(self, X: ArrayLike, level: float = 0.95, conformal: bool | None = None) -> Any:
-        chunks = self._chunks(Batches(self._inputs(X), "X", labelled=False))
+        chunks = self._chunks(self.model_, Batches(self._inputs(X), "X", labelled=False))
         return summarised(self.model_.likelihood, chunks, self._conformal.tail(level, conformal))
 
-    def _chunks(self, batches: Batches) -> Any:
-        return output_chunks(self.model_, batches, samples=self.test_samples, held=True, rng=self._draws_seed)
+    def _chunks(self, model: StochasticModule, batches: Batches) -> Any:
+        return output_chunks(model, batches, samples=self.test_samples, held=True, rng=self._draws_seed)
 
     def _loss(self, model: StochasticModule, inputs: Floats, y: NDArray[Any]) -> Floats:
         return pointwise_loss(model, (inputs, y), samples=self.test_samples, seed=self._draws_seed, held=True)

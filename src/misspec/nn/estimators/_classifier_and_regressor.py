@@ -38,7 +38,7 @@ class StochasticClassifier(ClassifierMixin, StochasticEstimator):  # type: ignor
         As in `stochastic`.
     epochs
         By default 20, or as many as give 500 steps. With early stopping, a network that is still improving at the end
-        is trained again for three times as long, and the better of the two is kept.
+        is trained again for three times as long, which counts if it does better on the held-out rows.
     early_stopping, patience
         Hold those rows out for good: stop after ``patience`` epochs without a lower NLL on them, keep the best epoch,
         and take conformal scores from them. By default on if ``epochs`` is left open and they are 200 or more.

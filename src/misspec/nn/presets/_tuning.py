@@ -1,13 +1,27 @@
 """Choices made for the user: λ on validation data, and how long to train."""
 
 import math
-from collections.abc import Callable
-from typing import TYPE_CHECKING, TypeVar
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, TypeVar
+
+import torch
+
+from misspec.nn.likelihoods import Numeric, OutputLikelihood
+from misspec.nn.model import StochasticModule
 
 if TYPE_CHECKING:
     import pandas as pd
 
-T = TypeVar("T")
+
+class _WithHistory(Protocol):
+    @property
+    def model(self) -> StochasticModule: ...
+    @property
+    def history(self) -> "pd.DataFrame": ...
+
+
+T = TypeVar("T", bound=_WithHistory)
+Chunks: TypeAlias = Iterable[tuple[torch.Tensor, Any]]
 
 LADDER = (3.0, 1.0, 0.3, 0.1, 0.03, 0.01, 0.003, 0.001)
 _FEWEST_EPOCHS = 20
@@ -29,14 +43,28 @@ def search_kl_weight(validation_nll: Callable[[float], float], start: float = 0.
         tried[untried[0]] = validation_nll(LADDER[untried[0]])
 
 
-def converged(first: T, epochs: int, train: Callable[[int], T], history: Callable[[T], "pd.DataFrame"]) -> T:
+def converged(first: T, epochs: int, train: Callable[[int], T], validation: Callable[[StochasticModule], Chunks]) -> T:
     """``first``, unless it was still learning at the end of its ``epochs`` and a longer run does better.
 
     That run should not stop early: while its rate is high, noise hides its progress for longer than any patience.
+    Under ``ml`` a few wild draws cost little likelihood, but ruin a mean, so its squared error must not grow either.
     """
-    if history(first)["validation_nll"].idxmin() < (1 - _LAST_SHARE) * epochs:
+    if first.history["validation_nll"].idxmin() < (1 - _LAST_SHARE) * epochs:
         return first
-    return min(first, train(_TIMES_LONGER * epochs), key=lambda each: history(each)["validation_nll"].min())
+    longer = train(_TIMES_LONGER * epochs)
+    if longer.history["validation_nll"].min() >= first.history["validation_nll"].min():
+        return first
+    before, after = (_squared_error(each.model.likelihood, validation(each.model)) for each in (first, longer))
+    return longer if after <= before else first
+
+
+@torch.no_grad()
+def _squared_error(likelihood: OutputLikelihood, chunks: Chunks) -> float:
+    """Of the mixture's mean; zero for classes, which have none."""
+    if not isinstance(likelihood, Numeric):
+        return 0.0
+    means = ((likelihood.moments(outputs)[0].mean(0), targets) for outputs, targets in chunks)
+    return sum(float((mean - targets.reshape(mean.shape)).square().sum()) for mean, targets in means)
 
 
 def default_patience(epochs: int) -> int:

@@ -124,7 +124,7 @@ class Preparation:
         if self.recipe.epochs is not None or self.recipe.edition == 1 or not settings["patience"]:
             return run
         again = partial(self.stochastic_run, run.kl_weight, checkpoint)
-        return replace(converged(run, settings["epochs"], again, lambda each: each.history), search=run.search)
+        return replace(converged(run, settings["epochs"], again, self._validation_chunks), search=run.search)
 
     def alternative_run(self, checkpoints: str) -> Run:
         """The first member starts from the weights that every objective has for this seed. The history is its own."""
