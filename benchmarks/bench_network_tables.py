@@ -15,6 +15,8 @@ import numpy as np
 import pandas as pd
 from harness import figure
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
+from sklearn.metrics import root_mean_squared_error
+from sklearn.model_selection import train_test_split
 
 import misspec
 from misspec.nn import StochasticClassifier, StochasticRegressor, train
@@ -65,6 +67,23 @@ def measure(name: str) -> None:
     show(f"misspec train (λ = {run.kl_weight:g})", started, run.predict(rows, rng=0), sets)
 
 
+def other_splits() -> None:
+    """A few costly stones make much of the squared error, so one split says little."""
+    table = pd.read_csv(FOLDER / "diamonds.csv")
+    target = table.pop("price")
+    coded = table.astype(dict.fromkeys(table.select_dtypes(exclude="number"), "category"))
+    for seed in range(4):
+        fitted, test = train_test_split(table.index, test_size=0.2, random_state=seed)
+        ours, peer = (
+            root_mean_squared_error(target[test], model.fit(X.loc[fitted], target[fitted]).predict(X.loc[test]))
+            for model, X in (
+                (StochasticRegressor(random_state=0), table),
+                (HistGradientBoostingRegressor(random_state=0), coded),
+            )
+        )
+        figure(f"the estimator's error over the peer's, on split {seed}", ours / peer, "×", at_most=1.05)
+
+
 if __name__ == "__main__":
     if not FOLDER.is_dir():
         print(f"Skipped: {FOLDER} is absent.")
@@ -72,3 +91,5 @@ if __name__ == "__main__":
     warnings.simplefilter("ignore", misspec.MisspecWarning)
     for each in sys.argv[1:] or TARGETS:
         measure(each)
+        if each == "diamonds":
+            other_splits()
