@@ -128,7 +128,7 @@ def prediction() -> None:
 
     trial = in_turns({size: lambda size=size: by_peer(size, 3) for size in (256, 512, 1024, 2048)}, rounds=3)
     best = min(trial, key=trial.get)
-    times = in_turns({"ours": lambda: predict(model, x, rng=0), "peer": lambda: by_peer(best, 100)}, rounds=2)
+    times = in_turns({"ours": lambda: predict(model, x, rng=0), "peer": lambda: by_peer(best, 100)}, rounds=7)
     figure("misspec", times["ours"], "s")
     figure(f"bayesian-torch at its best batch size, {best}", times["peer"], "s")
     figure("speed-up", times["peer"] / times["ours"], "×", at_least=4.5)

@@ -29,7 +29,7 @@ from misspec.nn.weights import (
 # One Gaussian number takes as long as this many multiply-adds of a matrix product, measured on a CPU.
 _COST_OF_NOISE = 200
 # What stays in the processor's cache from one layer to the next.
-_NUMBERS_IN_CACHE, _MOST_ROWS_IN_CACHE = 1 << 20, 1 << 13
+_NUMBERS_IN_CACHE, _MOST_ROWS_IN_CACHE = 1 << 19, 1 << 13
 _ROWS_BETWEEN_DRAWS = 32
 
 
