@@ -86,8 +86,13 @@ def _valleys(ordered: Floats) -> dict[float, float]:
     totals = ordered.cumsum() + ordered * np.arange(n - 1, -1, -1)
     rare = betainc(low + 1, high - low, totals[low] / totals[high]) < 2 * _CHANCE / n
     steps = ordered[1:] / ordered[:-1]
-    places = {first + steps[first:last].argmax() for first, last in zip(low[rare], high[rare], strict=True)}
-    return {ordered[place]: steps[place] for place in sorted(places)}
+    if not rare.any():
+        return {}
+    # The largest step from each low to its high has the lowest rank there.
+    largest_first = np.argsort(-steps, kind="stable")
+    ranks, spans = np.append(largest_first.argsort(), n), np.column_stack([low[rare], high[rare]])
+    places = np.unique(largest_first[np.minimum.reduceat(ranks, spans.ravel())[::2]])
+    return {ordered[place]: steps[place] for place in places}
 
 
 def _split(times: Floats, intervals: Floats, longest: float, stop: float) -> Bursts | None:

@@ -1,6 +1,6 @@
 """The step control of `_kernel` for eight circuits abreast, each with its own clock and step.
 
-numba renews its cache only when this file changes: touch it after editing a module that it imports.
+numba renews its cache only when this file changes: delete the cache after editing a module that it imports.
 """
 
 import math

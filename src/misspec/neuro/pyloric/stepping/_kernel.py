@@ -1,7 +1,7 @@
 """The compiled integrator: adaptive steps of fifth order, explicit in V and Ca and implicit in the gates.
 
 The gates hold the stiffness, but each is linear in itself once V and Ca are known, so an implicit stage costs one
-division. numba renews its cache only when this file changes: touch it after editing a module that it imports.
+division. numba renews its cache only when this file changes: delete the cache after editing a module that it imports.
 """
 
 import math
