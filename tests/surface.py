@@ -77,7 +77,9 @@ def members(cls):
                 yield node.attr, ""
         for name in vars(base):
             # pydantic and scikit-learn add members of their own.
-            if not name.startswith(("_", "model_config", "model_fields", "model_computed_fields")) and not name.endswith("_request"):
+            if not name.startswith(
+                ("_", "model_config", "model_fields", "model_computed_fields")
+            ) and not name.endswith("_request"):
                 member = getattr(cls, name, None)
                 yield name, signature(member) if inspect.isroutine(member) and callable(member) else ""
 
