@@ -223,7 +223,8 @@ class StochasticEstimator(BaseEstimator):  # type: ignore[misc]
         return self._scaling.standardised(values, "X")
 
     def _predict(self, X: ArrayLike, level: float = 0.95, conformal: bool | None = None) -> Any:
-        chunks = self._chunks(self.model_, Batches(self._inputs(X), "X", labelled=False))
+        batches = Batches(self._inputs(X), "X", labelled=False)
+        chunks = self._chunks(self.model_, batches)
         return summarised(self.model_.likelihood, chunks, self._conformal.tail(level, conformal))
 
     def _chunks(self, model: StochasticModule, batches: Batches) -> Any:
