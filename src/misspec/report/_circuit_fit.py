@@ -30,7 +30,8 @@ def circuit_fit_page(fit: CircuitFit) -> Page:
         advice = (
             f"This rhythm cannot choose among the circuits, but an injected current can. Of the {n_pairs} pairs of "
             f"circuits, the table counts those in which a feature then differs by over {200 * fit.within:g}%. "
-            "Separation is the least such difference of any pair. Rhythmic counts the circuits that keep the rhythm."
+            "Separation is the least such difference of any pair. Rhythmic counts the circuits that keep the rhythm. "
+            "These runs have no noise; plan(noise=...) ranks the currents under yours."
         )
         sections.append(Section("What to measure next", [advice, plan], Stage.NEXT))
     sections.append(Section("The starts", [fit.starts.round(3)], Stage.DETAILS))

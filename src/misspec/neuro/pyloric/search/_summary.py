@@ -60,8 +60,8 @@ def summary(
     parts.append("\n".join(map(_wrapped, sentences)))
     if len(values.columns) > 1:
         advice = (
-            "This rhythm cannot choose among the circuits. plan() ranks the injected currents that would; record under "
-            "the best, and pass candidates(noise, current=...) to misspec.compare."
+            "This rhythm cannot choose among the circuits. plan(noise=...) ranks the injected currents that would; "
+            "record under the best, and pass candidates(noise, current=...) to misspec.compare."
         )
         parts.append(_wrapped(advice))
     parts.append("\n".join(_wrapped(f"Warning: {doubt}") for doubt in doubts))
